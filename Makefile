@@ -1,0 +1,45 @@
+PYTHON ?= python3
+PORT ?= 9092
+BIN := .venv/bin
+BUILT := .venv/.built
+TOOLS := .venv/.tools
+
+.PHONY: run test lint bench fixtures broker clean
+
+# The shell reads these from the environment, so that a value stays one argument whatever it holds.
+run: $(BUILT)
+	@$(BIN)/python -m partitioners.quickstart $${KEYS:+--keys="$$KEYS"} $${BOOTSTRAP:+--bootstrap="$$BOOTSTRAP"} \
+		$${PARTITIONER:+--partitioner="$$PARTITIONER"}
+
+test: $(BUILT) $(TOOLS)
+	$(BIN)/pytest -q $(ARGS)
+
+lint: $(BUILT) $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/_native/*.pyx src/_native/*.pxd
+	$(BIN)/mypy
+
+bench: $(BUILT) $(TOOLS)
+	$(BIN)/pytest -q benchmarks --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
+
+fixtures: $(BUILT) $(TOOLS)
+	$(BIN)/python -m tests.fixtures.record
+
+broker: $(BUILT)
+	@exec $(BIN)/python -m tests.support.broker $(PORT)
+
+clean:
+	rm -rf .venv build dist src/*.egg-info src/partitioners/_native/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+
+$(BUILT): pyproject.toml setup.py $(wildcard src/_native/*) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(TOOLS): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --group dev
+	@touch $@

@@ -1,0 +1,25 @@
+cimport cython
+
+from .spans cimport Span
+
+
+cdef enum Kind:
+    WHOLE_KEY
+    PREFIX
+    SKIP
+    HEADER
+    CALL
+
+
+@cython.final
+cdef class Field:
+    cdef readonly str name
+    cdef readonly bint in_key
+    cdef Kind kind
+    cdef Py_ssize_t skipped
+    cdef Span separator
+    cdef object argument
+
+    cdef Span cut(self, Span key) noexcept nogil
+    cdef object find(self, Span key, object value, object headers, Span* found)
+    cdef object require(self, Span key, object value, object headers, Span* found)

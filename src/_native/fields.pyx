@@ -1,0 +1,94 @@
+"""The part of a record that decides its partition."""
+
+cimport cython
+from libc.string cimport memcmp
+
+from .spans cimport absent, copy, view
+
+from .spans import to_bytes
+
+
+cdef object last_header(object headers, str name):
+    """Return the last value under a name, as Java's `lastHeader` does."""
+    if headers is None:
+        return None
+    if isinstance(headers, dict):
+        return headers.get(name)
+    found = None
+    for header, value in headers:
+        if header == name:
+            found = value
+    return found
+
+
+@cython.final
+cdef class Field:
+    def __init__(self, str name, *, bytes before=None, skip=None, str header=None, call=None):
+        self.name = name
+        if before is not None:
+            self.kind = PREFIX
+            self.argument = view(before, &self.separator)
+        elif skip is not None:
+            self.kind = SKIP
+            self.skipped = skip
+        elif header is not None:
+            self.kind = HEADER
+            self.argument = header
+        elif call is not None:
+            self.kind = CALL
+            self.argument = call
+        self.in_key = self.kind != HEADER and self.kind != CALL
+
+    def read(self, key, value=None, headers=None):
+        """Return the field's bytes, or None if the record has no such field."""
+        cdef Span whole, found
+        _key = view(key, &whole)
+        _found = self.find(whole, value, headers, &found)
+        return copy(found)
+
+    cdef Span cut(self, Span key) noexcept nogil:
+        """Return a field that lies within the key."""
+        cdef Py_ssize_t start
+        cdef Span separator = self.separator
+        if key.data == NULL:
+            return key
+        if self.kind == PREFIX:
+            for start in range(key.size - separator.size + 1):
+                if key.data[start] == separator.data[0] and (
+                    separator.size == 1 or memcmp(key.data + start, separator.data, separator.size) == 0
+                ):
+                    key.size = start
+                    break
+        elif self.kind == SKIP:
+            if key.size < self.skipped:
+                return absent()
+            key.data += self.skipped
+            key.size -= self.skipped
+        return key
+
+    cdef object find(self, Span key, object value, object headers, Span* found):
+        """Point `found` at the field. It is valid for as long as the key and the result are held."""
+        if self.in_key:
+            found[0] = self.cut(key)
+            return None
+        if self.kind == HEADER:
+            field = last_header(headers, self.argument)
+        else:
+            pairs = headers.items() if isinstance(headers, dict) else headers or ()
+            serialized = [(name, to_bytes(header)) for name, header in pairs]
+            field = self.argument(copy(key), to_bytes(value), serialized)
+        try:
+            return view(field, found)
+        except TypeError as error:
+            raise TypeError(f"the field {self.name}: {error}") from None
+
+    cdef object require(self, Span key, object value, object headers, Span* found):
+        """As `find`, but a keyed record must have the field."""
+        owner = self.find(key, value, headers, found)
+        if found.data == NULL and key.data != NULL:
+            what = "tombstone" if value is None and self.kind == CALL else "record"
+            raise ValueError(
+                f"this keyed {what} lacks the field {self.name}, which it is routed by. "
+                "Give it the field, or pass partition= to place it yourself"
+            )
+        return owner

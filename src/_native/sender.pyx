@@ -1,0 +1,205 @@
+"""The Producer's per-record path. It holds no reference to the producer, so dropping one frees it."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF
+
+from .rule cimport Rule
+from .spans cimport Span, view
+
+from threading import get_ident
+
+from confluent_kafka.cimpl import KafkaError, KafkaException, Producer
+
+from .spans import to_bytes
+
+
+cdef extern from "forks.h":
+    unsigned forks "kp_forks"
+    void count_forks "kp_count_forks"()
+
+count_forks()
+
+cdef object stock_produce = Producer.produce
+cdef object stock_poll = Producer.poll
+cdef object UNASSIGNED = -1
+
+
+@cython.final
+cdef class Route:
+    """A topic's partitioner with what the cluster last said of the topic. Replaced, never changed."""
+
+    cdef Rule rule
+    cdef int partitions
+    cdef Span leaderless
+    cdef object leaderless_owner
+
+    def __init__(self, Rule rule not None, int partitions, bytes leaderless not None):
+        self.rule = rule
+        self.partitions = partitions
+        self.leaderless_owner = view(leaderless, &self.leaderless)
+
+    cdef inline int place(self, key, value, headers) except -1:
+        return self.rule.place(key, value, headers, self.partitions, self.leaderless)
+
+
+cdef inline bint is_unassigned(partition) except -1:
+    return partition is UNASSIGNED or partition is None or partition == UNASSIGNED
+
+
+cdef inline object sendable(key):
+    return key if type(key) is bytes or type(key) is str or key is None else to_bytes(key)
+
+
+@cython.final
+cdef class Sender:
+    cdef object watcher
+    cdef dict routes
+    cdef object next_produce
+    cdef unsigned forks_at_start
+    # The id of the thread that is closing the producer, whose callbacks may still produce; else 0.
+    cdef public unsigned long long closer
+    cdef public bint closed
+
+    def __init__(self, watcher, next_produce):
+        self.watcher = watcher
+        self.routes = watcher.routes
+        self.next_produce = next_produce
+        self.forks_at_start = forks
+
+    @property
+    def forked(self):
+        return self.forks_at_start != forks
+
+    cpdef int refuse_after_fork(self) except -1:
+        if self.forks_at_start != forks:
+            raise RuntimeError(
+                "this Producer was created before fork(), and its threads exist only in the parent. "
+                "Create a Producer in each child process, after the fork"
+            )
+        return 0
+
+    cpdef int refuse_unless_open(self) except -1:
+        self.refuse_after_fork()
+        if self.closed or (self.closer and self.closer != get_ident()):
+            raise RuntimeError("Producer has been closed")
+        return 0
+
+    cdef inline Route route(self, topic):
+        route = self.routes.get(topic)
+        return <Route>route if route is not None else self.watcher.wait_for(topic)
+
+    cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
+        if self.next_produce is not stock_produce:
+            # Wrappers, such as tracing libraries' subclasses, read these by keyword.
+            self.next_produce.__get__(producer, type(producer))(
+                topic, value, key=key, partition=partition, on_delivery=callback, timestamp=timestamp or 0,
+                headers=headers,
+            )
+        elif headers is not None or timestamp is not None:
+            stock_produce(producer, topic, value, key, partition, callback, None, timestamp or 0, headers)
+        elif callback is not None:
+            stock_produce(producer, topic, value, key, partition, callback)
+        else:
+            stock_produce(producer, topic, value, key, partition)
+        return 0
+
+    cdef int send_placed(
+        self, producer, Route route, partition, topic, value, key, callback, timestamp, headers
+    ) except -1:
+        """Send a record that `route` placed, and place it again if librdkafka knows the route is stale."""
+        try:
+            return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+        except KafkaException as error:
+            if not self.watcher.withdraw(topic, route, error.args[0]):
+                raise
+        partition = self.route(topic).place(key, value, headers)
+        return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+
+    def send_batch(self, producer, topic, list messages, partition, callback):
+        """Queue checked messages in order, mark those that fail with `_error`, and count the others."""
+        cdef dict message
+        cdef Route route = None
+        cdef Py_ssize_t queued = 0
+        cdef list placed = []
+        # Place them all first, so that a record which cannot be placed leaves nothing half sent.
+        for checked in messages:
+            message = <dict>checked
+            own = message.get("partition")
+            if is_unassigned(own):
+                own = partition
+            if is_unassigned(own):
+                if route is None:
+                    route = self.route(topic)
+                own = route.place(message.get("key"), message.get("value"), message.get("headers"))
+                placed.append((own, True))
+            else:
+                placed.append((own, False))
+
+        blocker = None
+        for checked, (own, by_strategy) in zip(messages, placed):
+            message = <dict>checked
+            error = blocker
+            if error is None:
+                try:
+                    self.send_message(producer, route if by_strategy else None, own, topic, message, callback)
+                except BufferError:
+                    # A later record that slipped in would overtake this one when the caller retries.
+                    error = blocker = KafkaError(KafkaError._QUEUE_FULL, "Message failed: Local: Queue full")
+                except KafkaException as failure:
+                    error = failure.args[0]
+                    if error.retriable():
+                        blocker = error
+            if error is None:
+                queued += 1
+                message.pop("_error", None)
+            else:
+                message["_error"] = error
+        return queued
+
+    cdef int send_message(self, producer, Route route, partition, topic, dict message, callback) except -1:
+        key, value, headers = sendable(message.get("key")), message.get("value"), message.get("headers")
+        timestamp = message.get("timestamp")
+        if message.get("callback") is not None:
+            callback = message["callback"]
+        if route is None:
+            return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+        cdef Route current = self.route(topic)
+        if current.partitions != route.partitions:
+            partition = current.place(key, value, headers)
+        return self.send_placed(producer, current, partition, topic, value, key, callback, timestamp, headers)
+
+
+@cython.binding(True)
+def produce(
+    self, topic, value=None, key=None, partition=-1, callback=None, on_delivery=None, timestamp=None,
+    headers=None,
+):
+    """Queue a record as confluent-kafka does, on the partition that the strategy gives it.
+
+    An explicit `partition` wins. The first record for a topic waits for its partition count, for at
+    most `partitioner.max.block.ms`, and raises `MetadataError` without it.
+    """
+    cdef Sender sender = self._sender
+    cdef Route route
+    sender.refuse_unless_open()
+    key = sendable(key)
+    if callback is None:
+        callback = on_delivery
+    if is_unassigned(partition):
+        route = sender.route(topic)
+        partition = route.place(key, value, headers)
+        sender.send_placed(self, route, partition, topic, value, key, callback, timestamp, headers)
+    else:
+        sender.send(self, topic, value, key, partition, callback, timestamp, headers)
+
+
+@cython.binding(True)
+def poll(self, timeout=-1):
+    """Run the callbacks of delivered records and other events, as confluent-kafka does."""
+    (<Sender?>self._sender).refuse_after_fork()
+    return stock_poll(self, timeout)
+
+
+def keep_forever(anything):
+    """Stop an object from being freed, even at exit."""
+    Py_INCREF(anything)

@@ -1,0 +1,17 @@
+"""Put each Kafka record on the right partition, and keep each key's records in order."""
+
+from partitioners import keys, testing
+from partitioners.errors import ConfigError, MetadataError
+from partitioners.producer import Producer, SerializingProducer
+from partitioners.strategies import Partitioner, create
+
+__all__ = [
+    "ConfigError",
+    "MetadataError",
+    "Partitioner",
+    "Producer",
+    "SerializingProducer",
+    "create",
+    "keys",
+    "testing",
+]

@@ -1,0 +1,13 @@
+from array import array
+from collections.abc import Iterable
+
+from partitioners._native.fields import Field
+from partitioners.records import Data, Headers
+
+class Rule:
+    def _configure(self, route: Field | None, pinned: int, sticky_bytes: int | None) -> None: ...
+    def partition(
+        self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
+    ) -> int: ...
+    def partition_many(self, keys: Iterable[Data], partitions: int) -> array[int]: ...
+    def check_count(self, partitions: int) -> None: ...

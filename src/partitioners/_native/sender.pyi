@@ -1,0 +1,39 @@
+from typing import Any
+
+from partitioners._native.rule import Rule
+from partitioners.producer.watcher import Watcher
+from partitioners.records import Data, DeliveryCallback, Headers
+
+class Route:
+    def __init__(self, rule: Rule, partitions: int, leaderless: bytes) -> None: ...
+
+class Sender:
+    closer: int
+    closed: bool
+    def __init__(self, watcher: Watcher, next_produce: object) -> None: ...
+    @property
+    def forked(self) -> bool: ...
+    def refuse_after_fork(self) -> int: ...
+    def refuse_unless_open(self) -> int: ...
+    def send_batch(
+        self,
+        producer: object,
+        topic: str,
+        messages: list[dict[str, Any]],
+        partition: int | None,
+        callback: DeliveryCallback | None,
+    ) -> int: ...
+
+def produce(
+    self: Any,
+    topic: str,
+    value: str | bytes | None = None,
+    key: Data = None,
+    partition: int | None = -1,
+    callback: DeliveryCallback | None = None,
+    on_delivery: DeliveryCallback | None = None,
+    timestamp: int | None = None,
+    headers: Headers | None = None,
+) -> None: ...
+def poll(self: Any, timeout: float = -1) -> int: ...
+def keep_forever(anything: object) -> None: ...

@@ -1,0 +1,3 @@
+from partitioners._native.rule import Rule
+
+class SingleRule(Rule): ...

@@ -1,0 +1,54 @@
+"""The bytes that Java's serializers write for a key.
+
+The number 1234 is on three different partitions as text, as an Integer and as a Long, so use the
+function that matches the topic's other writers::
+
+    producer.produce("orders", key=keys.int64(1234), value=b"paid")
+"""
+
+import operator
+from typing import SupportsIndex
+from uuid import UUID
+
+from partitioners._native.spans import java_utf8
+
+__all__ = ["int16", "int32", "int64", "string", "uuid"]
+
+
+def int16(number: SupportsIndex) -> bytes:
+    """As `ShortSerializer`."""
+    return _big_endian(number, 16)
+
+
+def int32(number: SupportsIndex) -> bytes:
+    """As `IntegerSerializer`."""
+    return _big_endian(number, 32)
+
+
+def int64(number: SupportsIndex) -> bytes:
+    """As `LongSerializer`."""
+    return _big_endian(number, 64)
+
+
+def uuid(value: UUID | str) -> bytes:
+    """As `UUIDSerializer`: 36 characters of lower-case text, not 16 bytes."""
+    if not isinstance(value, UUID | str):
+        raise TypeError(f"keys.uuid takes a UUID or its text, not {type(value).__name__}")
+    return str(UUID(value) if isinstance(value, str) else value).encode()
+
+
+def string(text: str) -> bytes:
+    """As `StringSerializer`: UTF-8, with `?` for a lone surrogate."""
+    if not isinstance(text, str):
+        raise TypeError(f"keys.string takes a str, not {type(text).__name__}")
+    return java_utf8(text)
+
+
+def _big_endian(number: SupportsIndex, bits: int) -> bytes:
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise TypeError(f"keys.int{bits} takes an int, not {type(number).__name__}")
+    value = operator.index(number)
+    limit = 1 << bits - 1
+    if not -limit <= value < limit:
+        raise ValueError(f"{value} does not fit keys.int{bits}, which takes {-limit} to {limit - 1}")
+    return value.to_bytes(bits // 8, "big", signed=True)

@@ -1,0 +1,73 @@
+"""The requests that a producer makes about its topics."""
+
+import concurrent.futures
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, cimpl
+from confluent_kafka.admin import AdminClient
+
+from partitioners.producer.topic import Description, Reply
+
+_ADMIN_TIMEOUT = 10.0
+_CANCEL_CHECK = 0.05
+# What a second client needs to reach the cluster. The rest would repeat the user's callbacks,
+# fence their transactions or start another embedded cluster.
+_CONNECTION = (
+    *("security.", "sasl.", "ssl.", "ssl_", "https.", "enable.ssl.", "enable.sasl.", "oauth"),
+    *("socket.", "broker.", "api.version.", "client.", "plugin."),
+)
+
+
+class Lookups:
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self._connection = {name: config[name] for name in config if str(name).startswith(_CONNECTION)}
+        self._credentials: tuple[str, str] | None = None
+        self._brokers = ""
+
+    def set_sasl_credentials(self, username: str, password: str) -> None:
+        self._credentials = username, password
+
+    def partitions(self, producer: cimpl.Producer, topic: str, timeout: float) -> Reply:
+        """Ask on the producer's own handle, which accepts only the partitions that it has seen itself."""
+        try:
+            cluster = cimpl.Producer.list_topics(producer, topic, timeout)
+        except KafkaException as failure:
+            return Reply(error=failure.args[0].code())
+        except (RuntimeError, ValueError):  # a name that librdkafka cannot even send
+            return Reply(error=KafkaError.TOPIC_EXCEPTION)
+        self._brokers = ",".join(_address(b.host, b.port) for b in cluster.brokers.values()) or self._brokers
+        found = cluster.topics.get(topic)
+        if found is None:
+            return Reply(error=KafkaError.UNKNOWN_TOPIC_OR_PART)
+        if found.error is not None:
+            return Reply(error=found.error.code())
+        count = len(found.partitions)
+        if count == 0 or max(found.partitions) != count - 1:
+            return Reply(error=KafkaError._PARTIAL)
+        return Reply(count, frozenset(p.id for p in found.partitions.values() if p.leader < 0))
+
+    def describe(self, topics: Collection[str], cancelled: Callable[[], bool]) -> dict[str, Description]:
+        """Describe the topics that can be described, with an admin client that lasts for this call."""
+        config = {**self._connection, "bootstrap.servers": self._brokers, "log_level": 0}
+        if self._credentials:
+            config["sasl.username"], config["sasl.password"] = self._credentials
+        try:
+            admin = AdminClient(config)
+        except KafkaException:
+            return {}
+        futures = admin.describe_topics(TopicCollection(list(topics)), request_timeout=_ADMIN_TIMEOUT)
+        deadline = time.monotonic() + _ADMIN_TIMEOUT
+        while concurrent.futures.wait(futures.values(), _CANCEL_CHECK).not_done:
+            if cancelled() or time.monotonic() > deadline:
+                break
+        return {
+            topic: Description(str(future.result().topic_id), len(future.result().partitions))
+            for topic, future in futures.items()
+            if future.done() and future.exception() is None
+        }
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,165 @@
+"""The drop-in Producer."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+from confluent_kafka import cimpl
+
+from partitioners._native import sender
+from partitioners._native.batches import check_messages
+from partitioners.errors import ConfigError
+from partitioners.producer import transaction
+from partitioners.producer.ordering import keep_order, number
+from partitioners.producer.per_topic import PerTopic
+from partitioners.producer.watcher import Watcher
+from partitioners.records import DeliveryCallback
+from partitioners.strategies.settings import Settings
+
+_DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
+# Inherited calls that would hang in a forked child.
+_NEED_THREADS = (
+    *("flush", "purge", "list_topics", "cluster_id"),
+    *("begin_transaction", "send_offsets_to_transaction", "commit_transaction", "abort_transaction"),
+)
+
+
+class Producer(cimpl.Producer):
+    """`confluent_kafka.Producer`, placing each record by the strategy in its `partitioner` setting.
+
+    ::
+
+        with Producer({"bootstrap.servers": "localhost:9092", "partitioner": "java"}) as producer:
+            producer.produce("orders", key="order-7", value=b"paid")
+
+    Idempotence is on by default, so that a retry cannot reorder a key's records.
+    """
+
+    def __init__(self, config: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        if not isinstance(config, Mapping | None):
+            raise TypeError("expected configuration dict")
+        merged = {**(config or {}), **more}
+        merged.update(merged.pop("default.topic.config", None) or {})
+        settings = Settings(merged)
+        stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
+        super().__init__(stock)
+        self.__strategies = PerTopic(settings)
+        self.__watcher = Watcher(self, self.__strategies, stock)
+        self.__closing = threading.RLock()
+        self.__transactional = bool(stock.get("transactional.id"))
+        self.__transactions_ready = False
+        self.__transaction_timeout_ms = (
+            number(stock.get("transaction.timeout.ms")) or _DEFAULT_TRANSACTION_TIMEOUT_MS
+        )
+        later = type(self).__mro__[type(self).__mro__.index(Producer) + 1 :]
+        next_produce = next(vars(base)["produce"] for base in later if "produce" in vars(base))
+        self._sender = sender.Sender(self.__watcher, next_produce)
+
+    produce = sender.produce
+    poll = sender.poll
+
+    def produce_batch(
+        self,
+        topic: str,
+        messages: list[dict[str, Any]],
+        partition: int | None = -1,
+        callback: DeliveryCallback | None = None,
+        on_delivery: DeliveryCallback | None = None,
+    ) -> int:
+        """Queue messages in order, and return how many were queued. The others get an `_error` entry.
+
+        A message's own `partition` wins, then this call's, then the strategy. Headers and timestamps
+        are sent. If any message is malformed or cannot be placed, this raises and sends none.
+        """
+        self._sender.refuse_unless_open()
+        check_messages(messages)
+        if callback is None:
+            callback = on_delivery
+        return self._sender.send_batch(self, topic, list(messages), partition, callback)
+
+    def prepare(self, *topics: str) -> None:
+        """Wait now for these topics' partition counts, so that `produce` does not have to.
+
+        Raises `MetadataError`, or `ConfigError` if the settings do not fit a topic.
+        """
+        self._sender.refuse_unless_open()
+        self.__watcher.prepare(topics)
+
+    def init_transactions(self, timeout: float = -1) -> None:
+        self._sender.refuse_after_fork()
+        super().init_transactions(timeout)
+        self.__transactions_ready = True
+
+    @contextmanager
+    def transaction(self, timeout: float | None = None) -> Iterator[Self]:
+        """Commit what the `with` block produces, or abort it and re-raise the block's exception.
+
+        The first use calls `init_transactions`, if you have not. Starting, committing and aborting
+        are each retried for `timeout` seconds, by default `transaction.timeout.ms`.
+        """
+        if not self.__transactional:
+            raise ConfigError("transaction() needs the setting transactional.id")
+        if timeout is None or timeout < 0:
+            timeout = self.__transaction_timeout_ms / 1000
+        if not self.__transactions_ready:
+            transaction.retrying(self.init_transactions, timeout)
+        self.begin_transaction()
+        try:
+            yield self
+        except BaseException as error:
+            transaction.abort(self, timeout, error)
+            raise
+        transaction.commit(self, timeout)
+
+    def set_sasl_credentials(self, username: str, password: str) -> None:
+        self._sender.refuse_after_fork()
+        super().set_sasl_credentials(username, password)
+        self.__watcher.lookups.set_sasl_credentials(username, password)
+
+    def close(self) -> bool:
+        """Deliver what is queued, then release the handle, the threads and the partitioners."""
+        self._sender.refuse_after_fork()
+        with self.__closing:
+            if self._sender.closed:
+                return True
+            if self._sender.closer:
+                raise RuntimeError("close() cannot be called from one of the producer's callbacks")
+            self._sender.closer = threading.get_ident()
+            try:
+                # Callbacks may produce to a new topic, so the watcher has to outlast them. An open
+                # transaction is not flushed: closing abandons it.
+                while not self.__transactional and cimpl.Producer.flush(self):
+                    pass
+                self.__watcher.stop()
+                closed = super().close()
+                self._sender.closed = True
+            finally:
+                self._sender.closer = 0
+            self.__strategies.close()
+            return closed
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()  # the stock __exit__ would skip it
+
+    def __del__(self) -> None:
+        # Freeing the handle joins its threads, and in a forked child it would wait for ever.
+        if hasattr(self, "_sender") and self._sender.forked:
+            self.__keep_forever(self)
+
+    __keep_forever = staticmethod(sender.keep_forever)  # module globals may be gone at exit
+
+
+def _refused_after_fork(name: str) -> Callable[..., Any]:
+    @functools.wraps(getattr(cimpl.Producer, name))
+    def method(self: Producer, *args: Any, **kwargs: Any) -> Any:
+        self._sender.refuse_after_fork()
+        return getattr(super(Producer, self), name)(*args, **kwargs)
+
+    return method
+
+
+for _name in _NEED_THREADS:
+    if hasattr(cimpl.Producer, _name):
+        setattr(Producer, _name, _refused_after_fork(_name))

@@ -1,0 +1,57 @@
+"""The interface of every partitioner."""
+
+from array import array
+from collections.abc import Collection, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+from partitioners.records import Data, Headers, Order
+
+
+class Partitioner:
+    """Decides which partition a record goes to.
+
+    For a strategy of your own, subclass this and define `partition`::
+
+        class Vip(Partitioner):
+            takes = ("vip",)  # the setting partitioner.vip
+
+            def partition(self, key, partitions):
+                return 0 if key == self.settings["vip"].encode() else partitions - 1
+
+    A Producer builds one for each topic, calls it from every thread that produces, and closes it.
+    """
+
+    #: What stays in order: the whole topic, each key, each key and field together, or nothing.
+    order: Order = "key"
+    #: The names of the settings it takes, without "partitioner." in front.
+    takes: ClassVar[Collection[str]] = ()
+
+    topic: str | None = None
+    settings: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(self, topic: str | None = None, settings: Mapping[str, Any] | None = None) -> None:
+        self.topic = topic
+        self.settings = dict(settings or {})
+
+    @classmethod
+    def check_settings(cls, settings: Mapping[str, Any]) -> None:
+        """Raise `ConfigError` for bad settings. It runs when the Producer is built, before any topic."""
+
+    def partition(
+        self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
+    ) -> int:
+        """Return the partition of one record, from 0 to `partitions - 1`.
+
+        In a subclass, `key` is the routed bytes or None, and `value` and `headers` may be left out.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define partition(self, key, partitions)")
+
+    def partition_many(self, keys: Iterable[Data], partitions: int) -> "array[int]":
+        """Return the partition of each key."""
+        from partitioners.strategies.settings import create  # which imports this module
+
+        return create(self).partition_many(keys, partitions)
+
+    def close(self) -> None:
+        """Release whatever the partitioner holds."""

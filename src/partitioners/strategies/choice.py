@@ -1,0 +1,65 @@
+"""One strategy with its settings, checked and ready to be built for any topic."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from partitioners.errors import ConfigError
+from partitioners.strategies import custom, registry, values
+from partitioners.strategies.base import Partitioner
+from partitioners.strategies.native import Strategy
+
+DEFAULT_MAX_BLOCK_MS = 10_000
+
+_REQUIRED = (
+    "the setting 'partitioner' is required, because any default would move someone's keys. Use 'java' to "
+    "place keys as Java does, or 'consistent_random' to leave them where confluent-kafka puts them"
+)
+
+
+class Choice:
+    def __init__(self, source: Any, settings: Mapping[str, Any], max_block_ms: int = DEFAULT_MAX_BLOCK_MS):
+        """`settings` has the names that follow "partitioner."."""
+        self._settings = dict(settings)
+        self.max_block_ms = values.integer(
+            "partitioner.max.block.ms", self._settings.pop("max.block.ms", max_block_ms), least=0
+        )
+        if source is None or (isinstance(source, str) and not source.strip()):
+            raise ConfigError(_REQUIRED)
+        if isinstance(source, str):
+            source = registry.find(source)
+        if isinstance(source, Strategy):
+            # Built anew for each topic, since topics that share a counter starve each other's partitions.
+            self._settings = {**source.settings, **self._settings}
+            source = source.source
+        if not (callable(source) or isinstance(source, Partitioner)):
+            raise ConfigError(
+                "partitioner must be a name, module:Class, a Partitioner or a callable (key, partitions), "
+                f"not {values.quote(source)}"
+            )
+        self._source = source
+        self._built_in = source in registry.BUILT_IN.values()
+        if self._built_in:
+            self._refuse_unused(source.name, source.takes)
+            self.order = self.build(None).order
+        else:
+            self._refuse_unused(custom.name_of(source), custom.settings_taken(source))
+            self.order = custom.check(source, self._settings)
+
+    def build(self, topic: str | None) -> Strategy:
+        if self._built_in:
+            built: Strategy = self._source(topic, self._settings)
+            return built
+        return custom.Custom(self._source, topic, self._settings)
+
+    def _refuse_unused(self, name: str, takes: Collection[str]) -> None:
+        known = [*takes, "max.block.ms", "topics"]
+        for setting in self._settings:
+            if setting in takes:
+                continue
+            users = [other for other, kind in registry.BUILT_IN.items() if setting in kind.takes]
+            problem = f"is not used by {name}, but by {', '.join(users)}" if users else "is not a setting"
+            raise ConfigError(
+                f"{values.quote('partitioner.' + setting)} {problem}."
+                f"{values.suggestion(setting, known, 'partitioner.')} "
+                f"{name} takes {', '.join('partitioner.' + each for each in known)}"
+            )

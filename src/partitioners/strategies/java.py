@@ -1,0 +1,13 @@
+from partitioners._native.java import JavaRule
+from partitioners.strategies.native import ROUTING, Strategy
+
+
+class Java(JavaRule, Strategy):
+    """Places a key where Java's producer does: `(murmur2(key) & 0x7fffffff) % partitions`.
+
+    Use it for any topic shared with Java, Kafka Streams or Connect. An empty key is hashed like any
+    other. Records with no key fill one partition for `sticky.bytes`, then the next.
+    """
+
+    name = "java"
+    takes = (*ROUTING, "sticky.bytes")

@@ -1,0 +1,68 @@
+"""The base of the partitioners that `create` returns."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from partitioners._native.fields import Field
+from partitioners._native.rule import Rule
+from partitioners.errors import ConfigError
+from partitioners.strategies import values
+from partitioners.strategies.base import Partitioner
+from partitioners.strategies.fields import parse_field
+
+#: The settings of every strategy that reads the key.
+ROUTING = ("route.by", "separator", "partitions")
+
+
+class Strategy(Rule, Partitioner):
+    """Reads the settings that strategies share, and hands them to the native rule.
+
+    A subclass lists its native type first among its bases, and reads its own settings in `_set_up`.
+    """
+
+    name: str
+    _sticky_bytes: ClassVar[int | None] = None
+
+    def __init__(self, topic: str | None = None, settings: Mapping[str, Any] | None = None) -> None:
+        Partitioner.__init__(self, topic, settings)
+        #: Each setting that names a field, with that field.
+        self.fields: dict[str, Field] = {}
+        self._set_up()
+        route = self._field("route.by", "key")
+        pinned = self._integer("partitions", least=1)
+        sticky_bytes = self._integer("sticky.bytes", least=0)
+        self._configure(
+            None if route.name == "key" else route,
+            pinned or 0,
+            self._sticky_bytes if sticky_bytes is None else sticky_bytes,
+        )
+        if "separator" in self.settings and not any(f.name == "prefix" for f in self.fields.values()):
+            raise ConfigError(
+                "partitioner.separator is not used, because no field is 'prefix'. "
+                "Set partitioner.route.by=prefix, or remove the separator"
+            )
+        if self.order == "key" and not all(field.in_key for field in self.fields.values()):
+            self.order = "subkey"
+
+    def _set_up(self) -> None:
+        """Read and check the strategy's own settings."""
+
+    def _field(self, setting: str, default: str | None = None) -> Field:
+        separator = values.separator(self.settings.get("separator", ":"))
+        field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), separator)
+        self.fields[setting] = field
+        return field
+
+    def _integer(self, setting: str, *, least: int) -> int | None:
+        if setting not in self.settings:
+            return None
+        return values.integer(f"partitioner.{setting}", self.settings[setting], least=least)
+
+    @property
+    def source(self) -> Any:
+        """What builds another like it, given the same settings."""
+        return type(self)
+
+    def __repr__(self) -> str:
+        # No values: a user's own settings may hold a secret.
+        return f"<partitioner {self.name}, order={self.order!r}>"

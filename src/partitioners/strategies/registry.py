@@ -1,0 +1,40 @@
+"""Finds a strategy by its name."""
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from partitioners.errors import ConfigError
+from partitioners.strategies import values
+from partitioners.strategies.java import Java
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.round_robin import RoundRobin
+from partitioners.strategies.single import Single
+from partitioners.strategies.sticky import Sticky
+
+_STRATEGIES: tuple[type[Strategy], ...] = (
+    Java,
+    Single,
+    RoundRobin,
+    Sticky,
+)
+BUILT_IN = {strategy.name: strategy for strategy in _STRATEGIES}
+
+
+def find(text: str) -> Any:
+    """Return what a name, an entry point or `module:name` stands for. A plug-in cannot take our names."""
+    if ":" in text:
+        return values.imported("partitioner", text)
+    name = text.strip().lower()
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    plugins = entry_points(group="partitioners")
+    targets = {plugin.value for plugin in plugins if plugin.name.lower() == name}
+    if len(targets) > 1:
+        raise ConfigError(f"partitioner: {name!r} is installed twice. Name one of {sorted(targets)} instead")
+    if targets:
+        return values.imported("partitioner", targets.pop())
+    known = [*BUILT_IN, *sorted(plugins.names)]
+    raise ConfigError(
+        f"partitioner: there is no strategy {values.quote(text)}.{values.suggestion(name, known)} "
+        f"The names are {', '.join(known)}; your own is module:Class"
+    )

@@ -1,0 +1,13 @@
+from partitioners._native.single import SingleRule
+from partitioners.strategies.native import Strategy
+
+
+class Single(SingleRule, Strategy):
+    """Sends every record to partition 0.
+
+    The whole topic stays in order, at the rate of one partition and one consumer.
+    """
+
+    name = "single"
+    order = "topic"
+    takes = ("partitions",)

@@ -1,0 +1,13 @@
+from partitioners.strategies.native import Strategy
+
+
+class Sticky(Strategy):
+    """Fills one partition for `sticky.bytes`, then the next, whatever the key.
+
+    The load is even over time and batches are large, but no order is kept. Java picks the next
+    partition at random; this takes them in turn, from a random start.
+    """
+
+    name = "sticky"
+    order = "none"
+    takes = ("partitions", "sticky.bytes")
