@@ -4,7 +4,7 @@ BIN := .venv/bin
 BUILT := .venv/.built
 TOOLS := .venv/.tools
 
-.PHONY: run test lint bench fixtures broker clean
+.PHONY: run test lint check-install bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
@@ -17,7 +17,7 @@ test: $(BUILT) $(TOOLS)
 lint: $(BUILT) $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/_native/*.pyx src/_native/*.pxd
+	PATH="$(BIN):$$PATH" cython-lint src/_native/*.pyx src/_native/*.pxd
 	$(BIN)/mypy
 
 bench: $(BUILT) $(TOOLS)
@@ -25,6 +25,10 @@ bench: $(BUILT) $(TOOLS)
 
 fixtures: $(BUILT) $(TOOLS)
 	$(BIN)/python -m tests.fixtures.record
+
+# What a user installs: a wheel built from the sdist, and the last commit through git.
+check-install: $(TOOLS)
+	tests/check_install.sh
 
 broker: $(BUILT)
 	@exec $(BIN)/python -m tests.support.broker $(PORT)

@@ -1,9 +1,15 @@
-"""Checks the messages of `produce_batch` before any is sent, so that a bad one leaves nothing half done."""
+"""`produce_batch`: checks and places every message first, so that a bad one leaves nothing half sent."""
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, INT64_MAX
 
-from .spans cimport Span, view
+from .sender cimport Route, Sender, is_unassigned, sendable
+
+from confluent_kafka.cimpl import KafkaError, KafkaException, Producer
+
+cdef object stock_produce_batch = Producer.produce_batch
+cdef object MOST_PARTITION = INT32_MAX
+cdef object MOST_TIMESTAMP = INT64_MAX
 
 
 cdef int check_data(object data, str what) except -1:
@@ -34,37 +40,120 @@ cdef int check_headers(object headers) except -1:
     return 0
 
 
-cdef int check_message(object message) except -1:
-    cdef Span span
-    if not isinstance(message, dict):
-        raise TypeError(f"it must be a dict, not {type(message).__name__}")
-    cdef dict parts = <dict>message
-    key = parts.get("key")
-    if isinstance(key, str):
-        check_data(key, "key")
-    else:
-        view(key, &span)
-    check_data(parts.get("value"), "value")
-    check_number(parts.get("partition"), "partition", MOST_PARTITION)
-    check_number(parts.get("timestamp"), "timestamp", MOST_TIMESTAMP)
-    headers = parts.get("headers")
-    if headers is not None:
-        check_headers(headers)
-    return 0
+cdef class Batch:
+    cdef Sender sender
+    cdef object producer, topic, callback
+    cdef Route route
+    cdef list messages, partitions
+    cdef object default_partition
+    cdef bint is_plain  # whether the stock `produce_batch` would send every message whole
 
+    def __init__(self, Sender sender not None, producer, topic, messages, partition, callback):
+        if not isinstance(messages, list):
+            raise TypeError("messages must be a list")
+        check_number(partition, "partition", MOST_PARTITION)
+        self.sender, self.producer, self.topic, self.callback = sender, producer, topic, callback
+        self.messages, self.default_partition = list(messages), partition
+        self.is_plain = sender.wrapper is None
+        self.partitions = []
+        try:
+            for message in self.messages:
+                self.partitions.append(self.check_and_place(message))
+        except (TypeError, ValueError) as error:
+            error.add_note(f"in the message at index {len(self.partitions)}")
+            raise
 
-cdef object MOST_PARTITION = INT32_MAX
-cdef object MOST_TIMESTAMP = INT64_MAX
+    def send(self):
+        """Queue the messages, mark those that fail with `_error`, and count the others."""
+        if self.is_plain:
+            return self.send_by_partition()
+        return self.send_one_by_one(zip(self.messages, self.partitions))
 
+    cdef object explicit_partition(self, dict message):
+        partition = message.get("partition")
+        if is_unassigned(partition):
+            partition = self.default_partition
+        return None if is_unassigned(partition) else partition
 
-def check_messages(messages):
-    cdef Py_ssize_t position = 0
-    if not isinstance(messages, list):
-        raise TypeError("messages must be a list")
-    try:
-        for message in messages:
-            check_message(message)
-            position += 1
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"the message at index {position}: {error}") from None
+    cdef object check_and_place(self, object given):
+        if not isinstance(given, dict):
+            raise TypeError(f"a message must be a dict, not {type(given).__name__}")
+        cdef dict message = <dict>given
+        key, value, headers = message.get("key"), message.get("value"), None
+        sent_key, partition = sendable(key), self.default_partition
+        check_data(sent_key, "key")
+        check_data(value, "value")
+        self.is_plain &= sent_key is key
+        if len(message) > (key is not None) + (value is not None):
+            headers, timestamp = message.get("headers"), message.get("timestamp")
+            check_number(message.get("partition"), "partition", MOST_PARTITION)
+            check_number(timestamp, "timestamp", MOST_TIMESTAMP)
+            if headers is not None:
+                check_headers(headers)
+            self.is_plain &= headers is None and timestamp is None
+            partition = self.explicit_partition(message)
+            message.pop("_error", None)
+        if not is_unassigned(partition):
+            return partition
+        if self.route is None:
+            self.route = self.sender.route(self.topic)
+        return self.route.place(sent_key, value, headers)
+
+    cdef Py_ssize_t send_by_partition(self) except -1:
+        """The stock call costs half as much per record, but takes one partition and no headers."""
+        cdef Py_ssize_t position, queued = 0
+        cdef dict groups = {}
+        cdef list group
+        for position in range(len(self.messages)):
+            partition = self.partitions[position]
+            group = groups.get(partition)
+            if group is None:
+                group = groups[partition] = []
+            group.append(self.messages[position])
+        for partition, group in groups.items():
+            queued += stock_produce_batch(self.producer, self.topic, group, partition, self.callback)
+        if queued == len(self.messages):
+            return queued
+        stale = [
+            (message, partition) for message, partition in zip(self.messages, self.partitions)
+            if "_error" in message and self.explicit_partition(<dict>message) is None
+            and self.sender.watcher.withdraw(self.topic, self.route, message["_error"])
+        ]
+        for message, _ in stale:
+            del message["_error"]
+        return queued + self.send_one_by_one(stale)
+
+    cdef Py_ssize_t send_one_by_one(self, placed) except -1:
+        cdef Py_ssize_t queued = 0
+        # After an error that the caller will retry, a later record must not slip in and overtake.
+        blocker = None
+        for message, partition in placed:
+            if blocker is not None:
+                message["_error"] = blocker
+                continue
+            try:
+                self.send_one(<dict>message, partition)
+                queued += 1
+            except BufferError as full:
+                message["_error"] = blocker = KafkaError(KafkaError._QUEUE_FULL, f"Message failed: {full}")
+            except KafkaException as failure:
+                message["_error"] = failure.args[0]
+                if failure.args[0].retriable():
+                    blocker = failure.args[0]
+        return queued
+
+    cdef int send_one(self, dict message, partition) except -1:
+        key, value, headers = sendable(message.get("key")), message.get("value"), message.get("headers")
+        timestamp, callback = message.get("timestamp"), message.get("callback")
+        if callback is None:
+            callback = self.callback
+        if self.explicit_partition(message) is not None:
+            return self.sender.send(
+                self.producer, self.topic, value, key, partition, callback, timestamp, headers
+            )
+        cdef Route route = self.sender.route(self.topic)
+        if route.partitions != self.route.partitions:
+            partition = route.place(key, value, headers)
+        return self.sender.send_placed(
+            self.producer, route, partition, self.topic, value, key, callback, timestamp, headers
+        )

@@ -18,6 +18,7 @@ cdef struct Record:
 cdef class Rule:
     cdef Field route
     cdef int pinned
+    cdef bint is_plain  # whether `choose` needs only the key and the count
     cdef Py_ssize_t sticky_bytes
     cdef Spinlock spinlock
     cdef uint64_t turn

@@ -39,6 +39,7 @@ cdef class Rule:
     def _configure(self, Field route, int pinned, sticky_bytes):
         self.route = route
         self.pinned = pinned
+        self.is_plain = route is None and not pinned
         if sticky_bytes is not None:
             self.sticky_bytes = sticky_bytes
 

@@ -3,12 +3,11 @@
 cimport cython
 from cpython.ref cimport Py_INCREF
 
-from .rule cimport Rule
-from .spans cimport Span, view
+from .spans cimport view
 
 from threading import get_ident
 
-from confluent_kafka.cimpl import KafkaError, KafkaException, Producer
+from confluent_kafka.cimpl import KafkaException, Producer
 
 from .spans import to_bytes
 
@@ -28,42 +27,29 @@ cdef object UNASSIGNED = -1
 cdef class Route:
     """A topic's partitioner with what the cluster last said of the topic. Replaced, never changed."""
 
-    cdef Rule rule
-    cdef int partitions
-    cdef Span leaderless
-    cdef object leaderless_owner
-
     def __init__(self, Rule rule not None, int partitions, bytes leaderless not None):
         self.rule = rule
         self.partitions = partitions
         self.leaderless_owner = view(leaderless, &self.leaderless)
 
-    cdef inline int place(self, key, value, headers) except -1:
+    cdef int place(self, key, value, headers) except -1:
         return self.rule.place(key, value, headers, self.partitions, self.leaderless)
 
 
-cdef inline bint is_unassigned(partition) except -1:
+cdef bint is_unassigned(partition) except -1:
     return partition is UNASSIGNED or partition is None or partition == UNASSIGNED
 
 
-cdef inline object sendable(key):
+cdef object sendable(key):
     return key if type(key) is bytes or type(key) is str or key is None else to_bytes(key)
 
 
 @cython.final
 cdef class Sender:
-    cdef object watcher
-    cdef dict routes
-    cdef object next_produce
-    cdef unsigned forks_at_start
-    # The id of the thread that is closing the producer, whose callbacks may still produce; else 0.
-    cdef public unsigned long long closer
-    cdef public bint closed
-
     def __init__(self, watcher, next_produce):
         self.watcher = watcher
         self.routes = watcher.routes
-        self.next_produce = next_produce
+        self.wrapper = None if next_produce is stock_produce else next_produce
         self.forks_at_start = forks
 
     @property
@@ -84,14 +70,14 @@ cdef class Sender:
             raise RuntimeError("Producer has been closed")
         return 0
 
-    cdef inline Route route(self, topic):
+    cdef Route route(self, topic):
         route = self.routes.get(topic)
         return <Route>route if route is not None else self.watcher.wait_for(topic)
 
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
-        if self.next_produce is not stock_produce:
+        if self.wrapper is not None:
             # Wrappers, such as tracing libraries' subclasses, read these by keyword.
-            self.next_produce.__get__(producer, type(producer))(
+            self.wrapper.__get__(producer, type(producer))(
                 topic, value, key=key, partition=partition, on_delivery=callback, timestamp=timestamp or 0,
                 headers=headers,
             )
@@ -114,59 +100,6 @@ cdef class Sender:
                 raise
         partition = self.route(topic).place(key, value, headers)
         return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
-
-    def send_batch(self, producer, topic, list messages, partition, callback):
-        """Queue checked messages in order, mark those that fail with `_error`, and count the others."""
-        cdef dict message
-        cdef Route route = None
-        cdef Py_ssize_t queued = 0
-        cdef list placed = []
-        # Place them all first, so that a record which cannot be placed leaves nothing half sent.
-        for checked in messages:
-            message = <dict>checked
-            own = message.get("partition")
-            if is_unassigned(own):
-                own = partition
-            if is_unassigned(own):
-                if route is None:
-                    route = self.route(topic)
-                own = route.place(message.get("key"), message.get("value"), message.get("headers"))
-                placed.append((own, True))
-            else:
-                placed.append((own, False))
-
-        blocker = None
-        for checked, (own, by_strategy) in zip(messages, placed):
-            message = <dict>checked
-            error = blocker
-            if error is None:
-                try:
-                    self.send_message(producer, route if by_strategy else None, own, topic, message, callback)
-                except BufferError:
-                    # A later record that slipped in would overtake this one when the caller retries.
-                    error = blocker = KafkaError(KafkaError._QUEUE_FULL, "Message failed: Local: Queue full")
-                except KafkaException as failure:
-                    error = failure.args[0]
-                    if error.retriable():
-                        blocker = error
-            if error is None:
-                queued += 1
-                message.pop("_error", None)
-            else:
-                message["_error"] = error
-        return queued
-
-    cdef int send_message(self, producer, Route route, partition, topic, dict message, callback) except -1:
-        key, value, headers = sendable(message.get("key")), message.get("value"), message.get("headers")
-        timestamp = message.get("timestamp")
-        if message.get("callback") is not None:
-            callback = message["callback"]
-        if route is None:
-            return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
-        cdef Route current = self.route(topic)
-        if current.partitions != route.partitions:
-            partition = current.place(key, value, headers)
-        return self.send_placed(producer, current, partition, topic, value, key, callback, timestamp, headers)
 
 
 @cython.binding(True)

@@ -35,7 +35,9 @@ def read_keys(path: str) -> Iterator[bytes]:
             while line := file.readline(_LONGEST_KEY + 1):
                 key = line.removesuffix("\n").encode()
                 if len(key) > _LONGEST_KEY:
-                    raise ValueError(f"{path!r} has a line of over {_LONGEST_KEY:,} bytes. Give one key a line")
+                    raise ValueError(
+                        f"{path!r} has a line of over {_LONGEST_KEY:,} bytes. Give one key a line"
+                    )
                 if key.strip():
                     yield key
         except UnicodeDecodeError:
@@ -123,7 +125,9 @@ def run(options: argparse.Namespace) -> None:
     print(f"Sent {total:,} records through {name!r} to {topic!r} on {where}, and read them back.\n")
     print("partition  records")
     for partition in range(partitions):
-        print(f"{partition:9}  {counts[partition]:7,}  {'#' * round(_BAR * counts[partition] / most)}".rstrip())
+        print(
+            f"{partition:9}  {counts[partition]:7,}  {'#' * round(_BAR * counts[partition] / most)}".rstrip()
+        )
     print(f"\nThe stock producer would have put {elsewhere:,} of them ({elsewhere / total:.0%}) elsewhere.")
 
 

@@ -1,1 +1,16 @@
-def check_messages(messages: object) -> None: ...
+from typing import Any
+
+from partitioners._native.sender import Sender
+from partitioners.records import DeliveryCallback
+
+class Batch:
+    def __init__(
+        self,
+        sender: Sender,
+        producer: object,
+        topic: str,
+        messages: list[dict[str, Any]],
+        partition: int | None,
+        callback: DeliveryCallback | None,
+    ) -> None: ...
+    def send(self) -> int: ...

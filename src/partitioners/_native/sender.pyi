@@ -15,14 +15,6 @@ class Sender:
     def forked(self) -> bool: ...
     def refuse_after_fork(self) -> int: ...
     def refuse_unless_open(self) -> int: ...
-    def send_batch(
-        self,
-        producer: object,
-        topic: str,
-        messages: list[dict[str, Any]],
-        partition: int | None,
-        callback: DeliveryCallback | None,
-    ) -> int: ...
 
 def produce(
     self: Any,

@@ -9,7 +9,7 @@ from typing import Any, Self
 from confluent_kafka import cimpl
 
 from partitioners._native import sender
-from partitioners._native.batches import check_messages
+from partitioners._native.batches import Batch
 from partitioners.errors import ConfigError
 from partitioners.producer import transaction
 from partitioners.producer.ordering import keep_order, number
@@ -74,10 +74,9 @@ class Producer(cimpl.Producer):
         are sent. If any message is malformed or cannot be placed, this raises and sends none.
         """
         self._sender.refuse_unless_open()
-        check_messages(messages)
         if callback is None:
             callback = on_delivery
-        return self._sender.send_batch(self, topic, list(messages), partition, callback)
+        return Batch(self._sender, self, topic, messages, partition, callback).send()
 
     def prepare(self, *topics: str) -> None:
         """Wait now for these topics' partition counts, so that `produce` does not have to.

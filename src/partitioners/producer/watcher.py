@@ -71,7 +71,7 @@ class Watcher:
         self._strategies = strategies
         interval_ms = number(config.get("topic.metadata.refresh.interval.ms"))
         interval_ms = _DEFAULT_INTERVAL_MS if interval_ms is None else interval_ms
-        self._interval = interval_ms / 1000 if interval_ms > 0 else math.inf
+        self._interval = max(interval_ms / 1000, _FIRST_RETRY) if interval_ms > 0 else math.inf
         self._changed = threading.Condition()
         self._watches: dict[str, _Watch] = {}
         self._agenda: list[tuple[float, str]] = []
@@ -200,7 +200,7 @@ class Watcher:
         watch.retries += 1
         backoff = _FIRST_RETRY * 2.0 ** min(watch.retries - 1, 10)
         if routed:
-            return min(backoff, _SLOWEST_RETRY_WITH_ROUTE, self._interval)
+            return min(backoff, _SLOWEST_RETRY_WITH_ROUTE, max(self._interval, _SLOWEST_RETRY_WITHOUT_ROUTE))
         return min(backoff, _SLOWEST_RETRY_WITHOUT_ROUTE) if now < watch.wanted_until else math.inf
 
     def _publish(self, watch: _Watch) -> None:

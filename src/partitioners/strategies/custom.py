@@ -27,7 +27,7 @@ class Custom(CustomRule, Strategy):
         Strategy.__init__(self, topic, settings)
 
     def _ask(self, key: bytes | None, partitions: int, value: Data, headers: Headers | None) -> object:
-        record: dict[str, object] = {}
+        record: dict[str, Any] = {}
         if self._wants_value:
             record["value"] = to_bytes(value)
         if self._wants_headers:

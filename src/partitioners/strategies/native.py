@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from partitioners._native import fastcall
 from partitioners._native.fields import Field
 from partitioners._native.rule import Rule
 from partitioners.errors import ConfigError
@@ -22,6 +23,10 @@ class Strategy(Rule, Partitioner):
 
     name: str
     _sticky_bytes: ClassVar[int | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "partition" not in vars(cls):
+            cls.partition = fastcall.method_for(cls)  # type: ignore[method-assign]
 
     def __init__(self, topic: str | None = None, settings: Mapping[str, Any] | None = None) -> None:
         Partitioner.__init__(self, topic, settings)

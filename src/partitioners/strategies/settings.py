@@ -69,7 +69,9 @@ def _split(spec: Spec) -> tuple[Any, dict[str, Any], dict[str, Any]]:
         if name.partition(".")[0] != "partitioner":
             if re.match(r"partitioners\.|partitioner[_-](?!class|cb)", name):
                 meant = re.sub(r"[_-]", ".", name).partition(".")[2]
-                raise ConfigError(f"{values.quote(given)} is not a setting. Did you mean 'partitioner.{meant}'?")
+                raise ConfigError(
+                    f"{values.quote(given)} is not a setting. Did you mean 'partitioner.{meant}'?"
+                )
             others[given] = value
         elif name in ours:
             raise ConfigError(f"{values.quote(name)} is given twice, in different letter case or spacing")

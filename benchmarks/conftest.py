@@ -1,0 +1,75 @@
+"""Times contenders side by side, and prints one table of ratios.
+
+Each benchmark is a race: every round runs all of its contenders, so a busy spell on the machine
+slows them alike. pytest-benchmark drives the rounds and saves them; a ratio is the median of the
+rounds' ratios. A race fails only under half its target, which is well outside noise.
+"""
+
+import gc
+import statistics
+import time
+
+import pytest
+
+ROWS = []
+
+
+class Race:
+    def __init__(self, benchmark):
+        self._benchmark = benchmark
+        self._seconds = {}
+        self._fallen = []
+
+    def run(self, contenders, *, items, rounds=25, between=lambda: None):
+        """`contenders` maps each name to a function that handles `items` items, or to (function, items)."""
+        entries = {
+            name: entry if isinstance(entry, tuple) else (entry, items) for name, entry in contenders.items()
+        }
+        self._seconds = {name: [] for name in entries}
+        order = list(entries)
+
+        def one_round():
+            order.append(order.pop(0))
+            for name in order:
+                function, count = entries[name]
+                gc.disable()
+                started = time.perf_counter()
+                function()
+                self._seconds[name].append((time.perf_counter() - started) / count)
+                gc.enable()
+                between()
+
+        self._benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=1)
+        for seconds in self._seconds.values():
+            del seconds[0]
+        self._benchmark.extra_info["ns_per_item"] = {name: self.nanoseconds(name) for name in entries}
+
+    def nanoseconds(self, name):
+        return statistics.median(self._seconds[name]) * 1e9
+
+    def compare(self, ours, peer, target=None):
+        ratio = statistics.median(
+            p / o for o, p in zip(self._seconds[ours], self._seconds[peer], strict=True)
+        )
+        ROWS.append((ours, peer, self.nanoseconds(ours), self.nanoseconds(peer), ratio, target))
+        self._benchmark.extra_info.setdefault("ratios", []).append(
+            {"ours": ours, "peer": peer, "ratio": ratio, "target": target}
+        )
+        if target and ratio < target / 2:
+            self._fallen.append(f"{ours} is {ratio:.2f}x as fast as {peer}; the target is {target}x")
+
+
+@pytest.fixture
+def race(benchmark):
+    contest = Race(benchmark)
+    yield contest
+    assert not contest._fallen
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    write("\n| What | Against | ns | Its ns | Times as fast | Target |")
+    write("| --- | --- | ---: | ---: | ---: | ---: |")
+    for ours, peer, our_ns, peer_ns, ratio, target in ROWS:
+        goal = f"{target:g}{'' if ratio >= target else ' (missed)'}" if target else ""
+        write(f"| {ours} | {peer} | {our_ns:,.1f} | {peer_ns:,.1f} | {ratio:,.2f} | {goal} |")

@@ -1,0 +1,151 @@
+import gc
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import weakref
+
+import pytest
+
+from partitioners import Producer
+from tests.support.broker import wait_until
+
+ALWAYS = {"topic.metadata.refresh.interval.ms": 1, "metadata.max.age.ms": 60_000}
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("partitioners")]
+
+
+def run_script(cluster, body):
+    setup = f"""
+import os, sys, partitioners
+settings = {{"bootstrap.servers": {cluster.bootstrap_servers!r}, "partitioner": "java", **{ALWAYS!r}}}
+producer = partitioners.Producer(settings)
+producer.prepare("orders")
+"""
+    script = setup + textwrap.dedent(body)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_with_delivers_and_calls_a_subclasses_close(connect):
+    events = []
+
+    class Noting(Producer):
+        def close(self):
+            events.append("closing")
+            return super().close()
+
+    with connect(kind=Noting) as producer:
+        producer.produce("orders", on_delivery=lambda error, _: events.append(error))
+    assert events == ["closing", None]
+    assert (len(producer), bool(producer), producer.close()) == (0, True, True)
+    for call in (producer.produce, producer.prepare):
+        with pytest.raises(RuntimeError, match="closed"):
+            call("orders")
+
+
+@pytest.mark.parametrize("finish", ["flush", "close"])
+def test_a_callback_can_produce_to_a_new_topic(connect, finish):
+    producer, copied = connect(), []
+
+    def copy(error, message):
+        producer.produce(
+            f"copy-{message.value().decode()}", on_delivery=lambda error, _: copied.append(error)
+        )
+
+    for number in range(3):
+        producer.produce("orders", str(number), key="k", on_delivery=copy)
+    getattr(producer, finish)()
+    producer.close()
+    assert copied == [None] * 3
+
+
+@pytest.mark.parametrize("fault", ["none", "slow", "down"])
+@pytest.mark.parametrize("ending", ["close", "drop", "drop a cycle"])
+def test_ending_during_a_refresh_leaves_nothing_behind(cluster, fault, ending):
+    class Service:
+        def on_error(self, error):
+            pass
+
+        def choose(self, key, partitions):
+            return 0
+
+    service = Service()
+    settings = {"partitioner": service.choose, "error_cb": service.on_error, "log_level": 0, **ALWAYS}
+    producer = Producer({"bootstrap.servers": cluster.bootstrap_servers, **settings})
+    producer.prepare("orders")
+    assert our_threads()
+    if fault != "none":
+        cluster.go_down() if fault == "down" else cluster.delay_replies(600_000)
+        time.sleep(0.05)
+    if ending == "close":
+        producer.close()
+        assert not our_threads()
+    elif ending == "drop a cycle":
+        service.producer = producer
+    alive = weakref.ref(producer)
+    del producer, service, settings
+
+    def gone():
+        if ending == "drop a cycle":
+            gc.collect()
+        return alive() is None and not our_threads()
+
+    wait_until(gone)
+
+
+def test_several_threads_can_close_while_others_produce(connect):
+    producer, queued, delivered = connect(ALWAYS), [], []
+
+    def produce():
+        with pytest.raises(RuntimeError, match="closed"):  # noqa: PT012
+            while True:
+                producer.produce("orders", key="k", on_delivery=lambda error, _: delivered.append(error))
+                queued.append(None)
+                time.sleep(0.0005)
+
+    threads = [threading.Thread(target=produce) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    wait_until(lambda: len(queued) > 100)
+    closers = [threading.Thread(target=producer.close) for _ in range(3)]
+    for thread in closers:
+        thread.start()
+    for thread in threads + closers:
+        thread.join()
+    assert delivered == queued
+
+
+def test_the_interpreter_can_exit_during_a_refresh(cluster):
+    assert run_script(cluster, "print('done')") == ["done"]
+
+
+def test_use_after_fork_raises_and_the_child_can_start_again(cluster):
+    body = """
+        if os.fork() == 0:
+            calls = [lambda: producer.produce("orders", key="k")]
+            calls += [lambda: producer.produce("orders", partition=0)]
+            calls += [lambda: producer.produce_batch("orders", [{}]), lambda: producer.prepare("orders")]
+            for call in [*calls, producer.flush, producer.poll, producer.list_topics, producer.close]:
+                try:
+                    call()
+                except RuntimeError as error:
+                    print("fork" in str(error))
+            del calls, call
+            producer = partitioners.Producer(settings)
+            producer.produce("orders")
+            print(producer.flush())
+            sys.exit()
+        print(os.wait()[1])
+        producer.produce("orders")
+        print(producer.flush())
+    """
+    assert run_script(cluster, body) == ["True"] * 8 + ["0", "0", "0"]
+
+
+def test_a_child_that_never_touches_the_producer_can_exit(cluster):
+    assert run_script(cluster, "print(os.wait()[1]) if os.fork() else sys.exit()") == ["0"]

@@ -1,0 +1,34 @@
+"""Runs the Python examples of each page, top to bottom, with the embedded cluster as localhost:9092."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from partitioners import testing
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    with testing.cluster({"orders": 12}) as bootstrap_servers:
+        script = tmp_path / "page.py"
+        script.write_text(examples(page).replace("localhost:9092", bootstrap_servers))
+        done = subprocess.run(
+            [sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
