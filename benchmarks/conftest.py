@@ -12,6 +12,7 @@ import time
 import pytest
 
 ROWS = []
+NOTES = []
 
 
 class Race:
@@ -66,6 +67,12 @@ def race(benchmark):
     assert not contest._fallen
 
 
+@pytest.fixture
+def report():
+    """Prints a line under the table."""
+    return NOTES.append
+
+
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write("\n| What | Against | ns | Its ns | Times as fast | Target |")
@@ -73,3 +80,5 @@ def pytest_terminal_summary(terminalreporter):
     for ours, peer, our_ns, peer_ns, ratio, target in ROWS:
         goal = f"{target:g}{'' if ratio >= target else ' (missed)'}" if target else ""
         write(f"| {ours} | {peer} | {our_ns:,.1f} | {peer_ns:,.1f} | {ratio:,.2f} | {goal} |")
+    for line in NOTES:
+        write(line)

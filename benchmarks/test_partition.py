@@ -1,25 +1,27 @@
 """One call for one key. Every figure includes the Python loop that makes the calls."""
 
+import time
+
 import confluent_kafka
 import mmh3
 from kafka.partitioner import murmur2 as kafka_python_murmur2
 
 import partitioners
-from benchmarks.workloads import uuid_keys
+from benchmarks.workloads import STRATEGIES, regional_keys, uuid_keys
 
 KEYS = uuid_keys(50_000)
 
 
-def calls(partitioner, partitions=12):
+def calls(partitioner, partitions=12, keys=KEYS):
     def run():
-        for key in KEYS:
+        for key in keys:
             partitioner.partition(key, partitions)
 
     return run
 
 
-def confluent_murmur2():
-    for key in KEYS:
+def confluent_murmur2(keys=KEYS):
+    for key in keys:
         confluent_kafka.murmur2(key, 12)
 
 
@@ -44,3 +46,25 @@ def test_java(race):
     race.run({ours: calls(partitioners.create("java")), **contenders}, items=len(KEYS), rounds=50)
     for name, (_, target) in peers.items():
         race.compare(ours, name, target)
+
+
+def test_other_strategies(race):
+    keys, peer = regional_keys(len(KEYS)), "`confluent_kafka.murmur2`"
+    ours = {
+        f"`partition`, {name}": calls(partitioners.create(s), keys=keys) for name, s in STRATEGIES.items()
+    }
+    ours["`partition`, `weighted`, 1,000 partitions"] = calls(
+        partitioners.create(STRATEGIES["`weighted`"]), 1000, keys
+    )
+    race.run({**ours, peer: lambda: confluent_murmur2(keys)}, items=len(keys))
+    for name in ours:
+        race.compare(name, peer, 1)
+
+
+def test_weighted_set_up(report):
+    weighted = partitioners.create({"partitioner": "weighted", "partitioner.weights": range(1, 1001)})
+    started = time.perf_counter()
+    weighted.check_count(1000)
+    report(
+        f"\n`weighted` is ready for 1,000 partitions in {time.perf_counter() - started:.2f} s (target: 1 s)."
+    )

@@ -6,9 +6,9 @@ import confluent_kafka
 import pytest
 
 import partitioners
-from benchmarks.workloads import uuid_keys
+from benchmarks.workloads import STRATEGIES, regional_keys, uuid_keys
 
-KEYS = uuid_keys(20_000)
+KEYS = uuid_keys(5_000)
 VALUE = bytes(100)
 STOCK = "stock, `murmur2_random`"
 
@@ -57,7 +57,7 @@ def produces_batches(size):
 
 def race_stock(race, name, workload, target=None, settings=None):
     with side_by_side(settings or {"partitioner": "java"}) as (ours, stock, drain):
-        race.run({name: workload(ours), STOCK: workload(stock)}, items=len(KEYS), between=drain)
+        race.run({name: workload(ours), STOCK: workload(stock)}, items=len(KEYS), rounds=100, between=drain)
     race.compare(name, STOCK, target)
 
 
@@ -65,10 +65,16 @@ def test_produce(race):
     race_stock(race, "`Producer.produce`, `java`", produces, 1)
 
 
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_produce_with_other_strategies(race, name):
+    keys = regional_keys(len(KEYS))
+    race_stock(race, f"`Producer.produce`, {name}", lambda p: produces(p, keys), 0.91, STRATEGIES[name])
+
+
 def test_produce_with_everything(race):
     race_stock(race, "`produce` with a header and a callback, then `poll(0)`", produces_and_polls)
 
 
-@pytest.mark.parametrize("size", [500, 20_000])
+@pytest.mark.parametrize("size", [500, 5_000])
 def test_produce_batch(race, size):
     race_stock(race, f"`produce_batch` of {size:,}, per record", produces_batches(size))

@@ -3,8 +3,26 @@
 import random
 import uuid
 
+_HOT = {"partitioner": "hot_key", "partitioner.hot.keys": "BJ=0; SH=1", "partitioner.route.by": "prefix"}
+STRATEGIES = {
+    "`stable`": {"partitioner": "stable", "partitioner.base": 8},
+    "`region`": {"partitioner": "region", "partitioner.regions": "BJ=35%; SH=25%; *=40%"},
+    "`weighted`": {"partitioner": "weighted", "partitioner.weights": "0-3=2; *=1"},
+    "`isolate`": _HOT | {"partitioner.hot.mode": "isolate"},
+    "`subkey`": _HOT | {"partitioner.hot.mode": "subkey", "partitioner.hot.subkey": "key"},
+    "`spread`": {"partitioner": "hot_key", "partitioner.hot.mode": "spread"},
+}
+
 
 def uuid_keys(count):
     """36-byte keys."""
     generator = random.Random(36)
     return [str(uuid.UUID(int=generator.getrandbits(128))).encode() for _ in range(count)]
+
+
+def regional_keys(count):
+    """36-byte keys, Zipf-distributed, with BJ: or SH: in front of 60% of the distinct ones."""
+    generator = random.Random(60)
+    prefixes = generator.choices([b"BJ:", b"SH:", b""], [35, 25, 40], k=count)
+    distinct = [(prefix + key)[:36] for prefix, key in zip(prefixes, uuid_keys(count), strict=True)]
+    return generator.choices(distinct, [1 / rank for rank in range(1, count + 1)], k=count)

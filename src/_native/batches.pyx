@@ -7,6 +7,8 @@ from .sender cimport Route, Sender, is_unassigned, sendable
 
 from confluent_kafka.cimpl import KafkaError, KafkaException, Producer
 
+from partitioners.errors import ConfigError
+
 cdef object stock_produce_batch = Producer.produce_batch
 cdef object MOST_PARTITION = INT32_MAX
 cdef object MOST_TIMESTAMP = INT64_MAX
@@ -101,7 +103,7 @@ cdef class Batch:
 
     cdef Py_ssize_t send_by_partition(self) except -1:
         """The stock call costs half as much per record, but takes one partition and no headers."""
-        cdef Py_ssize_t position, queued = 0
+        cdef Py_ssize_t position, sent, queued = 0
         cdef dict groups = {}
         cdef list group
         for position in range(len(self.messages)):
@@ -110,18 +112,25 @@ cdef class Batch:
             if group is None:
                 group = groups[partition] = []
             group.append(self.messages[position])
-        for partition, group in groups.items():
-            queued += stock_produce_batch(self.producer, self.topic, group, partition, self.callback)
-        if queued == len(self.messages):
-            return queued
-        stale = [
-            (message, partition) for message, partition in zip(self.messages, self.partitions)
-            if "_error" in message and self.explicit_partition(<dict>message) is None
-            and self.sender.watcher.withdraw(self.topic, self.route, message["_error"])
-        ]
-        for message, _ in stale:
-            del message["_error"]
-        return queued + self.send_one_by_one(stale)
+        # The highest first: if the topic has become smaller, we learn it before anything is misplaced.
+        for partition in sorted(groups, reverse=True):
+            group = groups[partition]
+            sent = stock_produce_batch(self.producer, self.topic, group, partition, self.callback)
+            self.sender.tally(self.topic).add(partition, sent)
+            queued += sent
+            if sent < len(group) and self.route_is_stale(group):
+                return queued + self.send_one_by_one([
+                    (message, placed) for message, placed in zip(self.messages, self.partitions)
+                    if placed < partition or (placed == partition and message.pop("_error", None) is not None)
+                ])
+        return queued
+
+    cdef bint route_is_stale(self, list group) except -1:
+        for message in group:
+            if "_error" in message and self.explicit_partition(<dict>message) is None:
+                if self.sender.watcher.withdraw(self.topic, self.route, message["_error"]):
+                    return True
+        return False
 
     cdef Py_ssize_t send_one_by_one(self, placed) except -1:
         cdef Py_ssize_t queued = 0
@@ -136,6 +145,8 @@ cdef class Batch:
                 queued += 1
             except BufferError as full:
                 message["_error"] = blocker = KafkaError(KafkaError._QUEUE_FULL, f"Message failed: {full}")
+            except ConfigError as misfit:  # the topic changed in the middle of the batch
+                message["_error"] = blocker = KafkaError(KafkaError._UNKNOWN_PARTITION, str(misfit))
             except KafkaException as failure:
                 message["_error"] = failure.args[0]
                 if failure.args[0].retriable():
@@ -148,8 +159,8 @@ cdef class Batch:
         if callback is None:
             callback = self.callback
         if self.explicit_partition(message) is not None:
-            return self.sender.send(
-                self.producer, self.topic, value, key, partition, callback, timestamp, headers
+            return self.sender.send_explicit(
+                self.producer, partition, self.topic, value, key, callback, timestamp, headers
             )
         cdef Route route = self.sender.route(self.topic)
         if route.partitions != self.route.partitions:

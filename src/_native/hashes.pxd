@@ -1,6 +1,10 @@
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "murmur2.h" nogil:
     uint32_t murmur2 "kp_murmur2"(const uint8_t* key, size_t size)
     int32_t masked_modulo "kp_masked_modulo"(uint32_t hash, int32_t partitions)
+
+
+cdef extern from "jump.h" nogil:
+    int32_t jump "kp_jump"(uint64_t state, int32_t buckets)

@@ -2,6 +2,7 @@ cimport cython
 
 from .rule cimport Rule
 from .spans cimport Span
+from .tally cimport Tally
 
 
 @cython.final
@@ -10,6 +11,8 @@ cdef class Route:
     cdef int partitions
     cdef Span leaderless
     cdef object leaderless_owner
+    cdef Tally tally
+    cdef str keys_refused
 
     cdef int place(self, key, value, headers) except -1
 
@@ -18,16 +21,22 @@ cdef class Route:
 cdef class Sender:
     cdef object watcher
     cdef dict routes
+    cdef dict tallies
     cdef object wrapper
     cdef unsigned forks_at_start
-    # The id of the thread that is closing the producer, whose callbacks may still produce; else 0.
-    cdef public unsigned long long closer
-    cdef public bint closed
+    cdef list serving  # the threads that are running the producer's callbacks
+    cdef public bint closing, closed
 
     cpdef int refuse_after_fork(self) except -1
     cpdef int refuse_unless_open(self) except -1
+    cpdef bint in_callback(self) except -1
+    cpdef object serve(self, call, producer, timeout)
     cdef Route route(self, topic)
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1
+    cdef Tally tally(self, topic)
+    cdef int send_explicit(
+        self, producer, partition, topic, value, key, callback, timestamp, headers
+    ) except -1
     cdef int send_placed(
         self, producer, Route route, partition, topic, value, key, callback, timestamp, headers
     ) except -1

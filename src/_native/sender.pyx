@@ -1,13 +1,14 @@
 """The Producer's per-record path. It holds no reference to the producer, so dropping one frees it."""
 
 cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF
 
 from .spans cimport view
 
-from threading import get_ident
-
 from confluent_kafka.cimpl import KafkaException, Producer
+
+from partitioners.errors import ConfigError
 
 from .spans import to_bytes
 
@@ -27,12 +28,17 @@ cdef object UNASSIGNED = -1
 cdef class Route:
     """A topic's partitioner with what the cluster last said of the topic. Replaced, never changed."""
 
-    def __init__(self, Rule rule not None, int partitions, bytes leaderless not None):
-        self.rule = rule
-        self.partitions = partitions
+    def __init__(
+        self, Rule rule not None, int partitions, bytes leaderless not None, Tally tally not None,
+        keys_refused,
+    ):
+        self.rule, self.partitions, self.tally, self.keys_refused = rule, partitions, tally, keys_refused
         self.leaderless_owner = view(leaderless, &self.leaderless)
+        tally.cover(partitions)
 
     cdef int place(self, key, value, headers) except -1:
+        if self.keys_refused is not None and key is not None:
+            raise ConfigError(self.keys_refused)
         return self.rule.place(key, value, headers, self.partitions, self.leaderless)
 
 
@@ -48,9 +54,10 @@ cdef object sendable(key):
 cdef class Sender:
     def __init__(self, watcher, next_produce):
         self.watcher = watcher
-        self.routes = watcher.routes
+        self.routes, self.tallies = watcher.routes, watcher.tallies
         self.wrapper = None if next_produce is stock_produce else next_produce
         self.forks_at_start = forks
+        self.serving = []
 
     @property
     def forked(self):
@@ -66,9 +73,22 @@ cdef class Sender:
 
     cpdef int refuse_unless_open(self) except -1:
         self.refuse_after_fork()
-        if self.closed or (self.closer and self.closer != get_ident()):
+        if self.closed or (self.closing and not self.in_callback()):
             raise RuntimeError("Producer has been closed")
         return 0
+
+    cpdef bint in_callback(self) except -1:
+        return PyThread_get_thread_ident() in self.serving
+
+    cpdef object serve(self, call, producer, timeout):
+        """Call `poll` or `flush`, whose callbacks may go on producing while the producer closes."""
+        self.refuse_after_fork()
+        cdef object thread = PyThread_get_thread_ident()
+        self.serving.append(thread)
+        try:
+            return call(producer, timeout)
+        finally:
+            self.serving.remove(thread)
 
     cdef Route route(self, topic):
         route = self.routes.get(topic)
@@ -89,17 +109,28 @@ cdef class Sender:
             stock_produce(producer, topic, value, key, partition)
         return 0
 
+    cdef Tally tally(self, topic):
+        tally = self.tallies.get(topic)
+        return <Tally>tally if tally is not None else self.tallies.setdefault(topic, Tally())
+
+    cdef int send_explicit(
+        self, producer, partition, topic, value, key, callback, timestamp, headers
+    ) except -1:
+        self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+        return self.tally(topic).add(partition, 1)
+
     cdef int send_placed(
         self, producer, Route route, partition, topic, value, key, callback, timestamp, headers
     ) except -1:
         """Send a record that `route` placed, and place it again if librdkafka knows the route is stale."""
         try:
-            return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+            self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+            return route.tally.add(partition, 1)
         except KafkaException as error:
             if not self.watcher.withdraw(topic, route, error.args[0]):
                 raise
         partition = self.route(topic).place(key, value, headers)
-        return self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+        return self.send_explicit(producer, partition, topic, value, key, callback, timestamp, headers)
 
 
 @cython.binding(True)
@@ -112,7 +143,7 @@ def produce(
     An explicit `partition` wins. The first record for a topic waits for its partition count, for at
     most `partitioner.max.block.ms`, and raises `MetadataError` without it.
     """
-    cdef Sender sender = self._sender
+    cdef Sender sender = self._Producer__sender
     cdef Route route
     sender.refuse_unless_open()
     key = sendable(key)
@@ -123,14 +154,13 @@ def produce(
         partition = route.place(key, value, headers)
         sender.send_placed(self, route, partition, topic, value, key, callback, timestamp, headers)
     else:
-        sender.send(self, topic, value, key, partition, callback, timestamp, headers)
+        sender.send_explicit(self, partition, topic, value, key, callback, timestamp, headers)
 
 
 @cython.binding(True)
 def poll(self, timeout=-1):
     """Run the callbacks of delivered records and other events, as confluent-kafka does."""
-    (<Sender?>self._sender).refuse_after_fork()
-    return stock_poll(self, timeout)
+    return (<Sender?>self._Producer__sender).serve(stock_poll, self, timeout)
 
 
 def keep_forever(anything):

@@ -2,7 +2,6 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.Properties;
 import java.util.Random;
 import java.util.UUID;
 import java.util.function.Function;
@@ -25,7 +24,7 @@ public class RecordJava {
     static final Random RANDOM = new Random(2);
 
     public static void main(String[] args) throws Exception {
-        System.out.println("# org.apache.kafka:kafka-clients " + clientVersion());
+        System.out.println("# " + Versions.kafka());
         System.out.println("# Counts up to 50: what a broker acknowledged to KafkaProducer. Larger: partitionForKey.");
         System.out.println("# key is hex; so is the input of string, as UTF-16BE. murmur2 is Utils.murmur2.");
         System.out.print("serializer\tinput\tkey\tmurmur2");
@@ -49,12 +48,6 @@ public class RecordJava {
         record(args[0], "int32", new IntegerSerializer(), ints, String::valueOf);
         record(args[0], "int64", new LongSerializer(), longs, String::valueOf);
         record(args[0], "uuid", new UUIDSerializer(), uuids, String::valueOf);
-    }
-
-    static String clientVersion() throws Exception {
-        var properties = new Properties();
-        properties.load(Utils.class.getResourceAsStream("/kafka/kafka-version.properties"));
-        return properties.getProperty("version");
     }
 
     static List<byte[]> binaryKeys() {

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars of the test broker and of the Java programs beside this file, which run from source. -->
+<!-- Names the jars of the test broker and of the Java programs beside this file. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>kafka-partitioners</groupId>
@@ -21,6 +21,11 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
       <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>com.google.guava</groupId>
+      <artifactId>guava</artifactId>
+      <version>33.8.0-jre</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

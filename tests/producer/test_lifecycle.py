@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import subprocess
 import sys
@@ -18,8 +19,8 @@ def our_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("partitioners")]
 
 
-def run_script(cluster, body):
-    setup = f"""
+def run_script(cluster, body, first=""):
+    setup = f"""{first}
 import os, sys, partitioners
 settings = {{"bootstrap.servers": {cluster.bootstrap_servers!r}, "partitioner": "java", **{ALWAYS!r}}}
 producer = partitioners.Producer(settings)
@@ -149,3 +150,58 @@ def test_use_after_fork_raises_and_the_child_can_start_again(cluster):
 
 def test_a_child_that_never_touches_the_producer_can_exit(cluster):
     assert run_script(cluster, "print(os.wait()[1]) if os.fork() else sys.exit()") == ["0"]
+
+
+def test_callbacks_on_another_thread_can_produce_while_it_closes(connect):
+    producer, copied, done = connect(), [], threading.Event()
+
+    def copy(error, message):
+        time.sleep(0.01)
+        producer.produce("copies", on_delivery=lambda error, _: copied.append(error))
+
+    def keep_polling():
+        with contextlib.suppress(RuntimeError):
+            while not done.is_set():
+                producer.poll(0.01)
+
+    poller = threading.Thread(target=keep_polling)
+    poller.start()
+    for number in range(40):
+        producer.produce("orders", key=str(number), on_delivery=copy)
+    producer.close()
+    done.set()
+    poller.join()
+    assert copied == [None] * 40
+
+
+def test_closing_inside_a_callback_raises_instead_of_hanging(connect):
+    producer = connect()
+    producer.produce("orders", on_delivery=lambda *_: producer.close())
+    with pytest.raises(RuntimeError, match="inside poll"):
+        producer.flush()
+
+
+def test_an_exit_handler_can_produce_to_a_new_topic(cluster):
+    first = "import atexit; atexit.register(lambda: print(producer.produce('late'), producer.flush()))"
+    assert run_script(cluster, "", first) == ["None", "0"]
+
+
+def test_under_gevent_other_greenlets_run_during_a_request(cluster):
+    first = "from gevent import monkey; monkey.patch_all()"
+    body = """
+        import gevent
+        from partitioners.producer.lookups import Lookups
+        real, ticks, released = Lookups.partitions, [], monkey.get_original("_thread", "allocate_lock")()
+        released.acquire()
+
+        def held(*arguments):
+            ticks.append(released.acquire(timeout=20))
+            released.release()
+            return real(*arguments)
+
+        Lookups.partitions = held
+        gevent.spawn_later(0.2, released.release)
+        producer.produce("other")
+        print(ticks[0], producer.close())
+    """
+    assert run_script(cluster, body, first) == ["True", "True"]

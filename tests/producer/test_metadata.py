@@ -164,3 +164,18 @@ def test_settings_that_do_not_fit_the_topic(connect):
 def test_a_bad_topic_name(connect, topic, error):
     with pytest.raises(error, match="topic"):
         connect().produce(topic)
+
+
+def test_prepare_waits_even_where_produce_may_not(connect):
+    producer = connect({"partitioner.max.block.ms": 0})
+    producer.prepare("orders")
+    assert deliver(producer, "orders", JAVA) == list(JAVA.values())
+
+
+def test_each_prepared_topic_has_a_wait_of_its_own(connect, cluster):
+    producer = connect()
+    producer.prepare("orders")
+    cluster.delay_replies(50)
+    topics = [f"topic-{number}" for number in range(40)]
+    producer.prepare(*topics, timeout=1)
+    assert all(len(producer.partition_counts(topic)) == 4 for topic in topics)

@@ -14,6 +14,7 @@ CONFLICTS = [
     {"retries": 0},
     {"message.send.max.retries": "0"},
     {"max.in.flight": 6},
+    {"max.in.flight": "0x10"},
     {"max.in.flight.requests.per.connection": "100"},
     {"queuing.strategy": "lifo"},
 ]

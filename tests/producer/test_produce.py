@@ -147,6 +147,8 @@ def test_your_own_class_is_built_once_per_topic_and_closed(connect):
 
 def test_a_subclass_can_wrap_produce(connect):
     class Prefixing(Producer):
+        _sender = "a name of its own"
+
         def produce(self, topic, key, **more):
             super().produce(topic, key="ka" + key, **more)
 

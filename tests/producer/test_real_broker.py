@@ -51,8 +51,8 @@ def test_growth_is_followed_unless_the_count_is_pinned(broker):
 
 
 def recreate_smaller(broker, producer):
-    topic = broker.create_topic(12)
-    assert deliver(producer, topic, SOME) == where_java_puts(SOME, 12)
+    topic = broker.create_topic(50)
+    assert deliver(producer, topic, SOME) == where_java_puts(SOME, 50)
     time.sleep(0.5)  # for the id to be read
     broker.delete_topic(topic)
     return broker.create_topic(3, topic)
@@ -61,21 +61,22 @@ def recreate_smaller(broker, producer):
 def test_a_topic_recreated_smaller_is_found_by_the_refresh(broker, caplog):
     with connect(broker, broker.sasl | OFTEN | {"allow.auto.create.topics": False}) as producer:
         topic = recreate_smaller(broker, producer)
-        wait_until(lambda: "from 12 to 3" in caplog.text)
+        wait_until(lambda: "from 50 to 3" in caplog.text)
         assert deliver(producer, topic, SOME) == where_java_puts(SOME, 3)
 
 
 @pytest.mark.parametrize("call", ["produce", "produce_batch"])
 def test_a_topic_recreated_smaller_is_found_when_librdkafka_refuses_a_partition(broker, call):
-    beyond = [key for key in SOME if java_placement(12)[key] >= 3]
+    # Nothing tells a lone `produce` of the change until it picks a partition that is gone.
+    keys = sorted(SOME, key=java_placement(50).get, reverse=call == "produce")
     with connect(broker, {"allow.auto.create.topics": False}) as producer:
         topic = recreate_smaller(broker, producer)
         producer.list_topics(topic, 10)
         if call == "produce":
-            deliver(producer, topic, beyond)
+            deliver(producer, topic, keys)
         else:
-            assert producer.produce_batch(topic, [{"key": key} for key in beyond]) == len(beyond)
-    expected = {key: {java_placement(3)[key]} for key in beyond}
+            assert producer.produce_batch(topic, [{"key": key} for key in keys]) == len(keys)
+    expected = {key: {java_placement(3)[key]} for key in keys}
     assert partitions_by_key(read_all(broker.bootstrap, topic)) == expected
 
 

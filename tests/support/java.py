@@ -36,6 +36,7 @@ def classes():
 
 def command(main_class, *arguments, extra_path="", log_level="error"):
     options = ["-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
+    options += ["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"]
     options.append(f"-Dorg.slf4j.simpleLogger.defaultLogLevel={log_level}")
     path = f"{extra_path}:{classpath()}" if extra_path else classpath()
     return ["java", *options, "-cp", path, main_class, *map(str, arguments)]

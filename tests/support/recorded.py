@@ -9,7 +9,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @functools.cache
 def rows(name):
-    lines = (FIXTURES / f"{name}.tsv").read_text().splitlines()
+    lines = (FIXTURES / f"{name}.tsv").read_text("utf-8").splitlines()
     return list(csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t"))
 
 

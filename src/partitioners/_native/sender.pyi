@@ -1,20 +1,26 @@
+from collections.abc import Callable
 from typing import Any
 
 from partitioners._native.rule import Rule
+from partitioners._native.tally import Tally
 from partitioners.producer.watcher import Watcher
 from partitioners.records import Data, DeliveryCallback, Headers
 
 class Route:
-    def __init__(self, rule: Rule, partitions: int, leaderless: bytes) -> None: ...
+    def __init__(
+        self, rule: Rule, partitions: int, leaderless: bytes, tally: Tally, keys_refused: str | None
+    ) -> None: ...
 
 class Sender:
-    closer: int
+    closing: bool
     closed: bool
     def __init__(self, watcher: Watcher, next_produce: object) -> None: ...
     @property
     def forked(self) -> bool: ...
     def refuse_after_fork(self) -> int: ...
     def refuse_unless_open(self) -> int: ...
+    def in_callback(self) -> bool: ...
+    def serve(self, call: Callable[[Any, float], int], producer: object, timeout: float) -> int: ...
 
 def produce(
     self: Any,

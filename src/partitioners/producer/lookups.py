@@ -1,17 +1,18 @@
 """The requests that a producer makes about its topics."""
 
-import concurrent.futures
 import time
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, cimpl
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
 
 from partitioners.producer.topic import Description, Reply
 
 _ADMIN_TIMEOUT = 10.0
-_CANCEL_CHECK = 0.05
+_POLICY_TIMEOUT = 5.0
+_CANCEL_CHECK = 0.005
 # What a second client needs to reach the cluster. The rest would repeat the user's callbacks,
 # fence their transactions or start another embedded cluster.
 _CONNECTION = (
@@ -25,6 +26,7 @@ class Lookups:
         self._connection = {name: config[name] for name in config if str(name).startswith(_CONNECTION)}
         self._credentials: tuple[str, str] | None = None
         self._brokers = ""
+        self._has_controller = False
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
         self._credentials = username, password
@@ -38,6 +40,7 @@ class Lookups:
         except (RuntimeError, ValueError):  # a name that librdkafka cannot even send
             return Reply(error=KafkaError.TOPIC_EXCEPTION)
         self._brokers = ",".join(_address(b.host, b.port) for b in cluster.brokers.values()) or self._brokers
+        self._has_controller = cluster.controller_id in cluster.brokers
         found = cluster.topics.get(topic)
         if found is None:
             return Reply(error=KafkaError.UNKNOWN_TOPIC_OR_PART)
@@ -48,8 +51,12 @@ class Lookups:
             return Reply(error=KafkaError._PARTIAL)
         return Reply(count, frozenset(p.id for p in found.partitions.values() if p.leader < 0))
 
-    def describe(self, topics: Collection[str], cancelled: Callable[[], bool]) -> dict[str, Description]:
+    def describe(
+        self, topics: Collection[str], with_policy: Collection[str], cancelled: Callable[[], bool]
+    ) -> dict[str, Description]:
         """Describe the topics that can be described, with an admin client that lasts for this call."""
+        if not self._has_controller:  # admin calls would only time out, as on the embedded cluster
+            return {}
         config = {**self._connection, "bootstrap.servers": self._brokers, "log_level": 0}
         if self._credentials:
             config["sasl.username"], config["sasl.password"] = self._credentials
@@ -58,15 +65,26 @@ class Lookups:
         except KafkaException:
             return {}
         futures = admin.describe_topics(TopicCollection(list(topics)), request_timeout=_ADMIN_TIMEOUT)
+        policies: dict[str, Future[Any]] = {}
+        if with_policy:
+            resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in with_policy]
+            asked = admin.describe_configs(resources, request_timeout=_POLICY_TIMEOUT)
+            policies = {resource.name: future for resource, future in asked.items()}
         deadline = time.monotonic() + _ADMIN_TIMEOUT
-        while concurrent.futures.wait(futures.values(), _CANCEL_CHECK).not_done:
-            if cancelled() or time.monotonic() > deadline:
-                break
-        return {
-            topic: Description(str(future.result().topic_id), len(future.result().partitions))
-            for topic, future in futures.items()
-            if future.done() and future.exception() is None
-        }
+        for future in [*futures.values(), *policies.values()]:
+            while not (future.done() or cancelled() or time.monotonic() > deadline):
+                time.sleep(_CANCEL_CHECK)
+        found = {}
+        for topic, future in futures.items():
+            if described := _result(future):
+                policy = (_result(policies.get(topic)) or {}).get("cleanup.policy")
+                compacted = None if policy is None else "compact" in (policy.value or "")
+                found[topic] = Description(str(described.topic_id), len(described.partitions), compacted)
+        return found
+
+
+def _result(future: Future[Any] | None) -> Any:
+    return future.result() if future and future.done() and future.exception() is None else None
 
 
 def _address(host: str, port: int) -> str:

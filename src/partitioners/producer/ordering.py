@@ -31,9 +31,12 @@ def keep_order(config: Mapping[str, Any], *, ordered: bool) -> dict[str, Any]:
 
 
 def number(value: object) -> int | None:
-    """Read a number as librdkafka does, which ignores whatever follows the digits."""
-    digits = re.match(r"\s*[+-]?[0-9]{1,18}", str(value))
-    return int(digits[0]) if digits else None
+    """Read a number as librdkafka does, with C's `strtol`."""
+    found = re.match(r"\s*([+-]?)(?:0[xX]([0-9a-fA-F]{1,15})|(0[0-7]{0,18})|([0-9]{1,18}))", str(value))
+    if not found:
+        return None
+    sign, hexadecimal, octal, decimal = found.groups()
+    return int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)
 
 
 def _idempotence(value: object) -> bool | None:

@@ -16,12 +16,13 @@ from partitioners.producer.ordering import keep_order, number
 from partitioners.producer.per_topic import PerTopic
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
+from partitioners.strategies.native import Strategy
 from partitioners.strategies.settings import Settings
 
 _DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
 # Inherited calls that would hang in a forked child.
 _NEED_THREADS = (
-    *("flush", "purge", "list_topics", "cluster_id"),
+    *("purge", "list_topics", "cluster_id"),
     *("begin_transaction", "send_offsets_to_transaction", "commit_transaction", "abort_transaction"),
 )
 
@@ -55,7 +56,7 @@ class Producer(cimpl.Producer):
         )
         later = type(self).__mro__[type(self).__mro__.index(Producer) + 1 :]
         next_produce = next(vars(base)["produce"] for base in later if "produce" in vars(base))
-        self._sender = sender.Sender(self.__watcher, next_produce)
+        self.__sender = sender.Sender(self.__watcher, next_produce)
 
     produce = sender.produce
     poll = sender.poll
@@ -73,21 +74,36 @@ class Producer(cimpl.Producer):
         A message's own `partition` wins, then this call's, then the strategy. Headers and timestamps
         are sent. If any message is malformed or cannot be placed, this raises and sends none.
         """
-        self._sender.refuse_unless_open()
+        self.__sender.refuse_unless_open()
         if callback is None:
             callback = on_delivery
-        return Batch(self._sender, self, topic, messages, partition, callback).send()
+        return Batch(self.__sender, self, topic, messages, partition, callback).send()
 
-    def prepare(self, *topics: str) -> None:
+    def flush(self, timeout: float = -1) -> int:
+        """Wait for what is queued to be delivered, as confluent-kafka does, and return how much is left."""
+        return self.__sender.serve(cimpl.Producer.flush, self, timeout)
+
+    def prepare(self, *topics: str, timeout: float | None = None) -> None:
         """Wait now for these topics' partition counts, so that `produce` does not have to.
 
+        Each topic gets `timeout` seconds: by default `partitioner.max.block.ms`, or 10 s if that is 0.
         Raises `MetadataError`, or `ConfigError` if the settings do not fit a topic.
         """
-        self._sender.refuse_unless_open()
-        self.__watcher.prepare(topics)
+        self.__sender.refuse_unless_open()
+        self.__watcher.prepare(topics, timeout)
+
+    def partitioner(self, topic: str) -> Strategy:
+        """Return the partitioner that places this topic's records."""
+        self.__sender.refuse_after_fork()
+        return self.__strategies.get(topic)
+
+    def partition_counts(self, topic: str) -> dict[int, int]:
+        """Return how many records this producer has queued for each partition of a topic."""
+        tally = self.__watcher.tallies.get(topic)
+        return {} if tally is None else tally.read()
 
     def init_transactions(self, timeout: float = -1) -> None:
-        self._sender.refuse_after_fork()
+        self.__sender.refuse_after_fork()
         super().init_transactions(timeout)
         self.__transactions_ready = True
 
@@ -113,38 +129,43 @@ class Producer(cimpl.Producer):
         transaction.commit(self, timeout)
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
-        self._sender.refuse_after_fork()
+        self.__sender.refuse_after_fork()
         super().set_sasl_credentials(username, password)
         self.__watcher.lookups.set_sasl_credentials(username, password)
 
     def close(self) -> bool:
         """Deliver what is queued, then release the handle, the threads and the partitioners."""
-        self._sender.refuse_after_fork()
+        self.__sender.refuse_after_fork()
+        if self.__sender.in_callback():
+            raise RuntimeError(
+                "close() would wait for ever inside poll() or flush(). Call it after they return"
+            )
         with self.__closing:
-            if self._sender.closed:
+            if self.__sender.closed:
                 return True
-            if self._sender.closer:
-                raise RuntimeError("close() cannot be called from one of the producer's callbacks")
-            self._sender.closer = threading.get_ident()
+            self.__sender.closing = True
             try:
                 # Callbacks may produce to a new topic, so the watcher has to outlast them. An open
                 # transaction is not flushed: closing abandons it.
-                while not self.__transactional and cimpl.Producer.flush(self):
+                while not self.__transactional and Producer.flush(self):
                     pass
                 self.__watcher.stop()
-                closed = super().close()
-                self._sender.closed = True
+                self.__sender.serve(lambda *_: super(Producer, self).close(), self, -1)
+                self.__sender.closed = True
             finally:
-                self._sender.closer = 0
+                self.__sender.closing = False
             self.__strategies.close()
-            return closed
+            return True
+
+    def _refuse_after_fork(self) -> None:
+        self.__sender.refuse_after_fork()
 
     def __exit__(self, *exception: object) -> None:
         self.close()  # the stock __exit__ would skip it
 
     def __del__(self) -> None:
         # Freeing the handle joins its threads, and in a forked child it would wait for ever.
-        if hasattr(self, "_sender") and self._sender.forked:
+        if hasattr(self, "_Producer__sender") and self.__sender.forked:
             self.__keep_forever(self)
 
     __keep_forever = staticmethod(sender.keep_forever)  # module globals may be gone at exit
@@ -153,7 +174,7 @@ class Producer(cimpl.Producer):
 def _refused_after_fork(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(cimpl.Producer, name))
     def method(self: Producer, *args: Any, **kwargs: Any) -> Any:
-        self._sender.refuse_after_fork()
+        self._refuse_after_fork()
         return getattr(super(Producer, self), name)(*args, **kwargs)
 
     return method

@@ -23,6 +23,8 @@ class Description:
 
     topic_id: str
     count: int
+    #: None if it was not asked, or not shown.
+    compacted: bool | None = None
 
 
 class TopicView:
@@ -41,6 +43,7 @@ class TopicView:
         #: Why the last reply was not believed, as a KafkaError code.
         self.error: int | None = None
         self.topic_id: str | None = None
+        self.compacted = False
         self.wants_description = False
         self._smaller: Reply | None = None
 
@@ -65,6 +68,8 @@ class TopicView:
         recreated = self.topic_id not in (None, description.topic_id)
         if recreated and self._smaller is not None and self._smaller.count == description.count:
             self._adopt(self._smaller)
+        if description.compacted is not None:
+            self.compacted = description.compacted
         # An id is kept only with the count that it belongs to.
         if description.count == self.count:
             self.topic_id = description.topic_id

@@ -12,12 +12,14 @@ from typing import Any
 from confluent_kafka import KafkaError, cimpl
 
 from partitioners._native.sender import Route
+from partitioners._native.tally import Tally
 from partitioners.errors import ConfigError, MetadataError, reason_for
 from partitioners.producer.lookups import Lookups
 from partitioners.producer.ordering import number
 from partitioners.producer.per_topic import PerTopic
 from partitioners.producer.topic import Reply, TopicView, log
-from partitioners.producer.worker import Worker
+from partitioners.producer.worker import Worker, blocking
+from partitioners.strategies.choice import DEFAULT_MAX_BLOCK_MS
 from partitioners.strategies.native import Strategy
 
 _DEFAULT_INTERVAL_MS = 300_000
@@ -32,6 +34,9 @@ _LONG_REQUEST = 8.0
 _LONG_REQUEST_EVERY = 16
 # An id that is too old could make a short reply look like a new topic.
 _ID_LIFETIME = 60.0
+# How long a first record waits to learn whether the topic is compacted. A later answer still counts.
+_POLICY_WAIT = 2.0
+_AHEAD_OF_REFRESHES = 1e9
 _STALE_ROUTE = (
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
@@ -54,6 +59,8 @@ class _Watch:
     described_at: float = -math.inf
     wait_until: float = -math.inf
     wanted_until: float = -math.inf
+    #: The route is held back until then, or until the topic's cleanup policy is known.
+    held_until: float | None = None
 
 
 class Watcher:
@@ -66,6 +73,7 @@ class Watcher:
     def __init__(self, producer: cimpl.Producer, strategies: PerTopic, config: Mapping[str, Any]) -> None:
         #: The topics that can be produced to. Read without the lock.
         self.routes: dict[str, Route] = {}
+        self.tallies: dict[str, Tally] = {}
         self.lookups = Lookups(config)
         self._producer = weakref.ref(producer)
         self._strategies = strategies
@@ -84,11 +92,20 @@ class Watcher:
 
     def wait_for(self, topic: str) -> Route:
         """Return a topic's route. Once a wait has failed, later calls raise at once while we retry."""
-        return self._wait(self._want(topic, afresh=False))
+        return self._wait(self._want(topic))
 
-    def prepare(self, topics: Iterable[str]) -> None:
-        for watch in [self._want(topic, afresh=True) for topic in topics]:
-            self._wait(watch)
+    def prepare(self, topics: Iterable[str], timeout: float | None) -> None:
+        def patience(topic: str) -> float:
+            return (
+                self._strategies.max_block(topic) or DEFAULT_MAX_BLOCK_MS / 1000
+                if timeout is None
+                else timeout
+            )
+
+        for watch in [self._want(topic, patience(topic)) for topic in topics]:
+            # Topics are asked for one at a time, and its wait for the others is not its own.
+            watch.wait_until = time.monotonic() + patience(watch.view.name)
+            self._wait(self._want(watch.view.name))
 
     def withdraw(self, topic: str, route: Route, error: KafkaError) -> bool:
         """Drop a route if librdkafka's `error` shows it to be stale, and say whether it does."""
@@ -109,9 +126,10 @@ class Watcher:
         with self._changed:
             self._changed.notify_all()
         self._refresher.join()
-        self._describer.join()
+        # It uses a handle of its own, and may be stuck in the user's oauth_cb.
+        self._describer.join(_SHORT_REQUEST)
 
-    def _want(self, topic: str, *, afresh: bool) -> _Watch:
+    def _want(self, topic: str, fresh_wait: float | None = None) -> _Watch:
         strategy = self._strategies.get(topic)
         with self._changed:
             watch = self._watches.get(topic)
@@ -119,12 +137,11 @@ class Watcher:
                 watch = _Watch(TopicView(topic), strategy, self._strategies.max_block(topic))
                 self._watches[topic] = watch
             now = time.monotonic()
-            if topic not in self.routes and (afresh or now > watch.wanted_until):
-                watch.wait_until = now + watch.max_block
+            if topic not in self.routes and (fresh_wait is not None or now > watch.wanted_until):
+                watch.wait_until = now + (watch.max_block if fresh_wait is None else fresh_wait)
                 watch.view.error, watch.misfit, watch.retries = None, None, 0
-                # Zero puts it ahead of routine refreshes.
                 earliest = watch.asked_at + _FIRST_RETRY
-                self._schedule(watch, earliest if earliest > now else 0.0)
+                self._schedule(watch, earliest if earliest > now else now - _AHEAD_OF_REFRESHES)
                 self._refresher.poke()
             watch.wanted_until = max(now, watch.wait_until) + _INTEREST
             return watch
@@ -137,12 +154,17 @@ class Watcher:
                     raise RuntimeError("Producer has been closed")
                 if watch.misfit is not None:
                     raise ConfigError(f"topic {topic!r}: {watch.misfit}")
-                error = watch.view.error or KafkaError._TIMED_OUT
+                error, now = watch.view.error, time.monotonic()
+                until = watch.wait_until
+                if watch.view.usable and watch.held_until:
+                    until = min(until, watch.held_until)
+                    if now >= until:
+                        self._release(watch)
+                        continue
                 # A missing topic is worth the wait: it may be in the middle of its creation.
-                left = watch.wait_until - time.monotonic()
-                if left <= 0 or reason_for(error) in ("forbidden", "invalid"):
-                    raise MetadataError(topic, error)
-                self._changed.wait(left)
+                elif now >= until or (error and reason_for(error) in ("forbidden", "invalid")):
+                    raise MetadataError(topic, error or KafkaError._TIMED_OUT)
+                self._changed.wait(until - now)
             return route
 
     def _schedule(self, watch: _Watch, due: float) -> None:
@@ -162,9 +184,10 @@ class Watcher:
             watch = self._watches[heapq.heappop(self._agenda)[1]]
             watch.due, watch.asked_at = math.inf, started
         producer = self._producer()
-        if producer is None:
-            return None
-        reply = self.lookups.partitions(producer, watch.view.name, self._request_timeout(watch, started))
+        if producer is None or (self._refresher.exiting and started > watch.wait_until):
+            return 0
+        timeout = self._request_timeout(watch, started)
+        reply = blocking(lambda: self.lookups.partitions(producer, watch.view.name, timeout))
         if reply.error is None:
             self._round_trip = time.monotonic() - started
         self._apply(watch, reply)
@@ -188,12 +211,15 @@ class Watcher:
                 self._undescribed.add(view.name)
                 self._describer.poke()
             if view.error is None:
-                self._publish(watch)
+                if watch.held_until is None:
+                    watch.held_until = now + _POLICY_WAIT if watch.strategy.splits_keys else 0
+                if not watch.held_until or now > watch.held_until:
+                    self._release(watch)
             self._changed.notify_all()
             self._schedule(watch, min(watch.due, now + self._pause(watch, now)))
 
     def _pause(self, watch: _Watch, now: float) -> float:
-        routed = watch.view.name in self.routes
+        routed = watch.view.usable and (watch.count or watch.held_until)
         if routed and watch.view.error is None and not watch.view.leaderless:
             watch.retries = 0
             return self._interval
@@ -203,8 +229,9 @@ class Watcher:
             return min(backoff, _SLOWEST_RETRY_WITH_ROUTE, max(self._interval, _SLOWEST_RETRY_WITHOUT_ROUTE))
         return min(backoff, _SLOWEST_RETRY_WITHOUT_ROUTE) if now < watch.wanted_until else math.inf
 
-    def _publish(self, watch: _Watch) -> None:
-        view = watch.view
+    def _release(self, watch: _Watch) -> None:
+        """Publish the route that the topic's view calls for."""
+        view, watch.held_until = watch.view, 0
         try:
             watch.strategy.check_count(view.count)
             watch.count, watch.misfit = view.count, None
@@ -218,19 +245,35 @@ class Watcher:
                 log.error("topic %r stays on its first %d partitions: %s", view.name, watch.count, error)
             watch.misfit = str(error)
         leaderless = bytes(p in view.leaderless for p in range(watch.count)) if view.leaderless else b""
-        self.routes[view.name] = Route(watch.strategy, watch.count, b"" if all(leaderless) else leaderless)
+        self.routes[view.name] = Route(
+            watch.strategy,
+            watch.count,
+            b"" if all(leaderless) else leaderless,
+            self.tallies.setdefault(view.name, Tally()),
+            _compaction_refusal(watch) if view.compacted and watch.strategy.splits_keys else None,
+        )
 
     def _describe(self) -> None:
+        def cancelled() -> bool:
+            return self._describer.stopped or self._describer.exiting or self._producer() is None
+
         with self._changed:
-            topics, self._undescribed = self._undescribed, set()
-        if not topics:
-            return
-        found = self.lookups.describe(topics, lambda: self._describer.stopped or self._producer() is None)
+            watches = {topic: self._watches[topic] for topic in self._undescribed}
+            self._undescribed.clear()
+        with_policy = [topic for topic, watch in watches.items() if watch.strategy.splits_keys]
+        found = self.lookups.describe(watches, with_policy, cancelled) if watches and not cancelled() else {}
         with self._changed:
-            for topic, description in found.items():
-                watch = self._watches[topic]
-                count = watch.view.count
-                watch.view.on_description(description)
-                if watch.view.count != count:
-                    self._publish(watch)
+            for topic, watch in watches.items():
+                if topic in found:
+                    watch.view.on_description(found[topic])
+                if watch.view.usable:
+                    self._release(watch)
             self._changed.notify_all()
+
+
+def _compaction_refusal(watch: _Watch) -> str:
+    return (
+        f"topic {watch.view.name!r} is compacted, and {watch.strategy.name} can put one key on several "
+        "partitions, where its tombstone would reach only one. Use a strategy that keeps each key on one "
+        "partition, such as java, or hot_key with hot.mode=isolate"
+    )

@@ -4,9 +4,14 @@ import atexit
 import contextlib
 import os
 import queue
+import sys
 import threading
 import weakref
 from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+_EXIT_WAIT = 1.5
 
 
 class Worker:
@@ -20,7 +25,10 @@ class Worker:
         self._pokes: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._step = weakref.WeakMethod(step, self._pokes.put)
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._stepping = threading.Lock()
         self.stopped = False
+        #: The interpreter is exiting, so `step` should do only what a caller is waiting for.
+        self.exiting = False
 
     def start(self) -> None:
         self._thread.start()
@@ -33,13 +41,14 @@ class Worker:
         self.stopped = True
         self.poke()
 
-    def join(self) -> None:
+    def join(self, timeout: float | None = None) -> None:
         if self._thread is not threading.current_thread():
-            self._thread.join()
+            self._thread.join(timeout)
 
     def _run(self) -> None:
         while not self.stopped and (step := self._step()):
-            pause = step()
+            with self._stepping:
+                pause = step()
             del step
             with contextlib.suppress(queue.Empty):
                 self._pokes.get(timeout=pause)
@@ -51,13 +60,24 @@ _running: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 @atexit.register
-def _stop_all() -> None:
+def _quieten_all() -> None:
     # A thread that is inside librdkafka while the interpreter is torn down can crash the process.
+    # The threads stay, because a later exit handler, such as logging's, may still produce.
     workers = list(_running)
     for worker in workers:
-        worker.stop()
+        worker.exiting = True
     for worker in workers:
-        worker.join()
+        if worker._stepping.acquire(timeout=_EXIT_WAIT):
+            worker._stepping.release()
+
+
+def blocking(call: Callable[[], T]) -> T:
+    """Make a call that blocks in C. Under gevent a worker is a greenlet, which would freeze all others."""
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey is None or not monkey.is_module_patched("threading"):
+        return call()
+    result: T = sys.modules["gevent"].get_hub().threadpool.apply(call)
+    return result
 
 
 if hasattr(os, "register_at_fork"):

@@ -39,6 +39,14 @@ class Custom(CustomRule, Strategy):
     def source(self) -> Any:
         return self._source
 
+    @property
+    def splits_keys(self) -> bool:
+        return order_of(self.own) in ("subkey", "none")
+
+    def hot_keys(self) -> dict[bytes, float]:
+        found: dict[bytes, float] = getattr(self.own, "hot_keys", dict)()
+        return found
+
     def close(self) -> None:
         if isinstance(self.own, Partitioner):
             self.own.close()

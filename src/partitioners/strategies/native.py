@@ -48,6 +48,8 @@ class Strategy(Rule, Partitioner):
             )
         if self.order == "key" and not all(field.in_key for field in self.fields.values()):
             self.order = "subkey"
+        if pinned:
+            self.check_count(pinned)
 
     def _set_up(self) -> None:
         """Read and check the strategy's own settings."""
@@ -62,6 +64,15 @@ class Strategy(Rule, Partitioner):
         if setting not in self.settings:
             return None
         return values.integer(f"partitioner.{setting}", self.settings[setting], least=least)
+
+    @property
+    def splits_keys(self) -> bool:
+        """Whether one key is sent to several partitions on purpose, which compaction cannot clean."""
+        return self.order == "none"
+
+    def hot_keys(self) -> dict[bytes, float]:
+        """Return the keys that are treated as hot, with each one's share of the recent records."""
+        return {}
 
     @property
     def source(self) -> Any:

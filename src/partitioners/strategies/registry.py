@@ -5,14 +5,22 @@ from typing import Any
 
 from partitioners.errors import ConfigError
 from partitioners.strategies import values
+from partitioners.strategies.hot_key import HotKey
 from partitioners.strategies.java import Java
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.region import Region
 from partitioners.strategies.round_robin import RoundRobin
 from partitioners.strategies.single import Single
+from partitioners.strategies.stable import Stable
 from partitioners.strategies.sticky import Sticky
+from partitioners.strategies.weighted import Weighted
 
 _STRATEGIES: tuple[type[Strategy], ...] = (
     Java,
+    Stable,
+    Region,
+    Weighted,
+    HotKey,
     Single,
     RoundRobin,
     Sticky,

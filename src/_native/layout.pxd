@@ -1,0 +1,29 @@
+from libc.stdint cimport uint64_t
+
+from .hashes cimport jump
+
+
+# Where keyless records stand in their round of some partitions.
+cdef struct Turn:
+    uint64_t number
+    Py_ssize_t filled
+
+
+cdef struct Pool:
+    const int* members  # NULL for all of the topic's partitions
+    int size
+    Turn turn
+
+
+cdef class Layout:
+    cdef readonly int partitions
+    cdef Pool* pools
+    cdef list arrays
+
+
+cdef inline int member(const Pool* pool, int position) noexcept nogil:
+    return position if pool.members == NULL else pool.members[position]
+
+
+cdef inline int jump_within(const Pool* pool, uint64_t hash) noexcept nogil:
+    return member(pool, jump(hash, pool.size))

@@ -1,0 +1,31 @@
+from .fields cimport Field
+from .hashes cimport murmur2
+from .layout cimport Layout, jump_within
+from .names cimport Names
+from .rule cimport NEEDS_FIELD, REFUSED, SPREAD, Record, Rule
+
+
+cdef class RegionRule(Rule):
+    """Its layout has a pool for each named region, and then one for `*`."""
+
+    cdef Names names
+    cdef int others
+
+    def _use(self, Field field not None, list names, bint has_others):
+        self.field, self.names, self.uses_layout = field, Names(names), True
+        self.others = len(names) if has_others else -1
+
+    cdef int choose(self, Record* record) noexcept nogil:
+        if not record.has_field:
+            return NEEDS_FIELD
+        cdef int region = -1
+        if record.field.data != NULL:
+            region = self.names.find(record.field, murmur2(record.field.data, record.field.size))
+        if region < 0:
+            region = self.others
+        if region < 0:
+            return REFUSED
+        record.pool = &(<Layout>record.layout).pools[region]
+        if record.routed.data == NULL:
+            return SPREAD
+        return jump_within(record.pool, murmur2(record.routed.data, record.routed.size))

@@ -1,0 +1,17 @@
+from libc.stdint cimport uint32_t
+
+from .hashes cimport jump, masked_modulo, murmur2
+from .rule cimport REFUSED, SPREAD, Record, Rule
+
+
+cdef class StableRule(Rule):
+    cdef public int base
+
+    cdef int choose(self, Record* record) noexcept nogil:
+        if record.partitions < self.base:
+            return REFUSED
+        if record.routed.data == NULL:
+            return SPREAD
+        cdef uint32_t hash = murmur2(record.routed.data, record.routed.size)
+        cdef int jumped = jump(hash, record.partitions)
+        return jumped if jumped >= self.base else masked_modulo(hash, self.base)

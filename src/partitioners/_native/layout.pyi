@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+class Layout:
+    def __init__(self, partitions: int, pools: list[Sequence[int] | None]) -> None: ...
+    @property
+    def partitions(self) -> int: ...

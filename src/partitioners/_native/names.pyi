@@ -1,0 +1,6 @@
+from collections.abc import Iterable
+
+class Names:
+    def __init__(self, names: Iterable[bytes]) -> None: ...
+    @property
+    def names(self) -> tuple[bytes, ...]: ...

@@ -1,0 +1,105 @@
+from collections.abc import Sequence
+
+from partitioners._native.hot_key import HotKeyRule
+from partitioners._native.layout import Layout
+from partitioners._native.loads import Loads
+from partitioners.errors import ConfigError
+from partitioners.records import Order
+from partitioners.strategies import assignments, values
+from partitioners.strategies.assignments import Entry, Ranges
+from partitioners.strategies.native import ROUTING, Strategy
+
+_ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "subkey", "spread": "none"}
+_MODES = (
+    "'isolate' gives each listed key a partition of its own, and keeps every key's order; "
+    "'subkey' spreads listed keys by a field, and keeps their order only within that field; "
+    "'spread' finds hot keys and sends them where the load is least, and keeps no order"
+)
+_MOST_LISTED_PARTITIONS = 2_000_000
+
+
+class HotKey(HotKeyRule, Strategy):
+    """Relieves the partitions of keys that carry much of the traffic. Other keys stay as in `java`.
+
+    Each mode makes a different promise about order, so there is no default. `hot_keys()` shows the
+    hot keys and their shares.
+    """
+
+    name = "hot_key"
+    takes = (*ROUTING, "hot.mode", "hot.keys", "hot.subkey")
+
+    def _set_up(self) -> None:
+        self.mode = _mode(self.settings.get("hot.mode"))
+        self.order = _ORDERS[self.mode]
+        named = assignments.by_name(
+            assignments.entries("partitioner.hot.keys", self.settings.get("hot.keys", ""))
+        )
+        if None in named:
+            raise named[None].error("is not a key. List each hot key by name")
+        if not named and self.mode != "spread":
+            raise ConfigError(f"hot.mode={self.mode} needs partitioner.hot.keys, such as 'acme=0; globex=1'")
+        self._claims = [(entry, self._ranges(entry)) for entry in named.values()]
+        if self.mode == "isolate":
+            assignments.refuse_overlaps(self._claims, "Each key needs a partition of its own")
+        if (
+            sum(len(span) for ranges in {r for _, r in self._claims} for span in ranges)
+            > _MOST_LISTED_PARTITIONS
+        ):
+            raise ConfigError(
+                f"partitioner.hot.keys lists over {_MOST_LISTED_PARTITIONS:,} partitions in all"
+            )
+
+        subkey = None
+        if self.mode == "subkey":
+            if "hot.subkey" not in self.settings:
+                raise ConfigError("hot.mode=subkey needs partitioner.hot.subkey: a field such as header:user")
+            subkey = self._field("hot.subkey")
+            if subkey.in_key and subkey.name == self._field("route.by", "key").name:
+                raise ConfigError(
+                    f"partitioner.hot.subkey is {subkey.name!r}, which hot keys are named by, so it "
+                    "would spread nothing. Give a field that differs between a hot key's records"
+                )
+        elif "hot.subkey" in self.settings:
+            raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
+        self._use(self.mode, [name for name in named if name is not None], subkey)
+
+    @property
+    def splits_keys(self) -> bool:
+        return self.mode != "isolate"
+
+    def _ranges(self, entry: Entry) -> Ranges:
+        if isinstance(self.settings["hot.keys"], str) and isinstance(entry.name, str) and "," in entry.name:
+            raise entry.error("may be one key or several. Join keys with ';', or write this one as hex:")
+        ranges = () if entry.value is None else entry.ranges(entry.value)
+        if self.mode == "isolate" and sum(map(len, ranges)) != 1:
+            raise entry.error("needs exactly one partition under hot.mode=isolate, as in acme=0")
+        if self.mode == "spread" and ranges:
+            raise entry.error("cannot have partitions under hot.mode=spread, which uses them all")
+        return ranges
+
+    def _lay_out(self, partitions: int) -> Layout:
+        assignments.check_size(self.name, partitions)
+        if self.mode == "spread":
+            return Loads(partitions)
+        for entry, ranges in self._claims:
+            if ranges:
+                entry.check_within(ranges, partitions)
+        expanded = {ranges: assignments.expand(ranges) for ranges in {r for _, r in self._claims}}
+        pools: list[Sequence[int] | None] = [expanded[ranges] or None for _, ranges in self._claims]
+        if self.mode == "isolate":
+            reserved = {members[0] for members in expanded.values()}
+            if len(reserved) == partitions:
+                raise self._claims[-1][0].error(
+                    f"leaves none of the topic's {partitions} partitions to other keys"
+                )
+            pools.append([partition for partition in range(partitions) if partition not in reserved])
+            pools.append([partition in reserved for partition in range(partitions)])
+        return Layout(partitions, pools)
+
+
+def _mode(given: object) -> str:
+    mode = given.strip().lower() if isinstance(given, str) else ""
+    if mode not in _ORDERS:
+        problem = "is required" if given is None else f"cannot be {values.quote(given)}"
+        raise ConfigError(f"partitioner.hot.mode {problem}. {_MODES}")
+    return mode

@@ -1,0 +1,108 @@
+import functools
+import re
+from array import array
+from bisect import bisect
+from collections.abc import Iterable, Mapping
+from itertools import accumulate, islice
+from numbers import Number
+from typing import Any
+
+from partitioners._native.weighted import Slots, WeightedRule, slot_owners
+from partitioners.errors import ConfigError
+from partitioners.strategies import assignments, values
+from partitioners.strategies.assignments import Entry
+from partitioners.strategies.native import ROUTING, Strategy
+
+_SETTING = "partitioner.weights"
+_LIGHTEST, _HEAVIEST = 1e-12, 1e12
+_DECIMAL = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+class Weighted(WeightedRule, Strategy):
+    """Gives each partition a share of the keys in proportion to its weight. A weight of 0 drains it.
+
+    Use it where brokers or consumers differ in size. Changing a weight moves keys only to or from that
+    partition. It keeps a 2 MiB table, shared by the topics with the same weights.
+    """
+
+    name = "weighted"
+    takes = (*ROUTING, "weights")
+
+    def _set_up(self) -> None:
+        found = _entries(self.settings.get("weights", ""))
+        if not found:
+            raise ConfigError("weighted needs partitioner.weights, such as '0-3=2; *=1' or '2,2,1,1'")
+        stars = [entry for entry in found if entry.is_star]
+        if len(stars) > 1:
+            raise stars[1].error("gives '*' twice")
+        self._others = _weight(stars[0]) if stars else None
+        self._listed = [(e, e.ranges(e.name), _weight(e)) for e in found if not e.is_star]
+        assignments.refuse_overlaps(((e, r) for e, r, _ in self._listed), "Give each partition one weight")
+        self._written = values.quote("; ".join(entry.text for entry in found[:50]))
+        if not self._others and not any(weight for *_, weight in self._listed):
+            raise self._all_zero()
+
+    def _lay_out(self, partitions: int) -> Slots:
+        assignments.check_size(self.name, partitions)
+        given: dict[int, float] = {}
+        for entry, ranges, weight in self._listed:
+            entry.check_within(ranges, partitions)
+            given.update(dict.fromkeys(assignments.expand(ranges), weight))
+        if self._others is None and len(given) < partitions:
+            raise ConfigError(
+                f"{_SETTING}: {self._written} gives no weight to partition "
+                f"{next(p for p in range(partitions) if p not in given)} of the topic's {partitions}. "
+                "Give each one a weight, or add an entry such as '*=1'"
+            )
+        weights = tuple(given.get(partition, self._others or 0.0) for partition in range(partitions))
+        if not any(weights):
+            raise self._all_zero()
+        return Slots(partitions, _table(weights), _keyless_round(weights))
+
+    def _all_zero(self) -> ConfigError:
+        return ConfigError(
+            f"{_SETTING}: {self._written} makes all weights zero. Some partition must take records"
+        )
+
+
+@functools.lru_cache(maxsize=8)
+def _table(weights: tuple[float, ...]) -> bytes:
+    return slot_owners(array("d", weights))
+
+
+def _keyless_round(weights: tuple[float, ...]) -> list[int]:
+    """Return partitions in proportion to their weights. A Fibonacci stride mixes even a short stretch."""
+    stride, length = 610, 987
+    while length < 16 * len(weights):
+        stride, length = length, stride + length
+    ends = list(accumulate(weights))
+    return [bisect(ends, (turn * stride % length + 0.5) / length * ends[-1]) for turn in range(length)]
+
+
+def _entries(given: object) -> list[Entry]:
+    """Read an assignment, or a plain list as one."""
+    given = assignments.decoded(_SETTING, given)
+    if isinstance(given, str) and "=" not in given:
+        if "," in given and ";" in given.rstrip("; \r\n"):
+            raise ConfigError(f"{_SETTING}: {values.quote(given)} mixes ',' and ';'. Write decimals as 1.5")
+        if re.search(r",\s*,", given):
+            raise ConfigError(f"{_SETTING}: {values.quote(given)} has an empty place. Write 0 to drain it")
+        given = re.findall(r"[^,;\s\[\]]+", given)
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set | frozenset):
+        items: list[Any] = list(islice(given, assignments.MOST_ENTRIES + 1))
+        is_list = not any(isinstance(i, list | tuple) or (isinstance(i, str) and "=" in i) for i in items)
+        given = list(enumerate(items)) if is_list else items
+    return assignments.entries(_SETTING, given)
+
+
+def _weight(entry: Entry) -> float:
+    value = entry.value
+    is_number = isinstance(value, Number) and not isinstance(value, bool | complex)
+    if is_number or (isinstance(value, str) and len(value) < 100 and _DECIMAL.fullmatch(value)):
+        try:
+            weight = float(value)
+        except (OverflowError, ValueError):
+            weight = -1
+        if weight == 0 or _LIGHTEST <= weight <= _HEAVIEST:
+            return abs(weight)
+    raise entry.error(f"needs a weight such as 2 or 1.5: either 0, or from {_LIGHTEST:g} to {_HEAVIEST:g}")
