@@ -46,4 +46,5 @@ $(BUILT): pyproject.toml setup.py $(wildcard src/_native/*) | $(BIN)/python
 
 $(TOOLS): pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --group dev
+	$(BIN)/pip install --quiet --upgrade --target .venv/kafka-python-2 "kafka-python<3"
 	@touch $@

@@ -4,6 +4,7 @@ import time
 
 import confluent_kafka
 import mmh3
+import pytest
 from kafka.partitioner import murmur2 as kafka_python_murmur2
 
 import partitioners
@@ -68,3 +69,15 @@ def test_weighted_set_up(report):
     report(
         f"\n`weighted` is ready for 1,000 partitions in {time.perf_counter() - started:.2f} s (target: 1 s)."
     )
+
+
+@pytest.mark.parametrize("name", ["consistent", "fnv1a", "murmur2"])
+def test_librdkafkas_hashes(race, name):
+    ours, peer, function = f"`{name}.partition`", f"`confluent_kafka.{name}`", getattr(confluent_kafka, name)
+
+    def peer_calls():
+        for key in KEYS:
+            function(key, 12)
+
+    race.run({ours: calls(partitioners.create(name)), peer: peer_calls}, items=len(KEYS))
+    race.compare(ours, peer, 1)

@@ -1,4 +1,4 @@
-"""Runs the Python examples of each page, top to bottom, with the embedded cluster as localhost:9092."""
+"""Runs the Python examples of each page, top to bottom, with a cluster of ours as localhost:9092."""
 
 import re
 import subprocess
@@ -11,6 +11,7 @@ from partitioners import testing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ON_THE_REAL_BROKER = {"clients.md"}
 
 
 def examples(page):
@@ -18,8 +19,10 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, request):
     with testing.cluster({"orders": 12}) as bootstrap_servers:
+        if page.name in ON_THE_REAL_BROKER:
+            bootstrap_servers = request.getfixturevalue("broker").bootstrap
         script = tmp_path / "page.py"
         script.write_text(examples(page).replace("localhost:9092", bootstrap_servers))
         done = subprocess.run(

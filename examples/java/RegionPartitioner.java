@@ -13,6 +13,7 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.regex.Pattern;
 import org.apache.kafka.clients.producer.Partitioner;
 import org.apache.kafka.common.Cluster;
 import org.apache.kafka.common.config.ConfigException;
@@ -29,6 +30,9 @@ import org.apache.kafka.common.utils.Utils;
  */
 public class RegionPartitioner implements Partitioner {
     private static final byte[] OTHERS = {'*'};
+    private static final String RANGE = " *[0-9]+ *(- *[0-9]+ *)?";
+    private static final Pattern ENTRY = Pattern.compile(
+            "(?U)\\s*\\*\\s*|[^=,'\"\\[\\uff0c\\uff1b\\ufeff]+=\\s*([0-9.]+ *%|" + RANGE + "(," + RANGE + ")*)\\s*");
 
     /** Each name's value, in the order of the names' bytes, which breaks ties. A bare "*" has "". */
     private final TreeMap<byte[], String> entries = new TreeMap<>(Arrays::compareUnsigned);
@@ -42,12 +46,12 @@ public class RegionPartitioner implements Partitioner {
             require(!config.containsKey("partitioner." + setting), "this example does not support " + setting);
         }
         separator = bytes(Objects.toString(config.get("partitioner.separator"), ":"));
-        for (String entry : Objects.toString(config.get("partitioner.regions"), "").split(";")) {
-            if (entry.isBlank()) continue;
+        for (String entry : Objects.toString(config.get("partitioner.regions"), "").split("[;\\r\\n]")) {
+            if (trim(entry).isEmpty()) continue;
+            require(ENTRY.matcher(entry).matches(), entry + " is not NAME=0-3,7 or NAME=35% or *");
             String[] parts = entry.split("=", 2);
-            require(parts.length == 2 || entry.trim().equals("*"), entry + " is not NAME=VALUE");
-            String value = parts.length == 2 ? parts[1].trim() : "";
-            require(entries.put(bytes(parts[0].trim()), value) == null, entry + " gives a name twice");
+            String value = parts.length == 2 ? trim(parts[1]) : "";
+            require(entries.put(bytes(trim(parts[0])), value) == null, entry + " gives a name twice");
         }
         require(!entries.isEmpty(), "it is required");
     }
@@ -87,8 +91,9 @@ public class RegionPartitioner implements Partitioner {
             for (String range : value.isEmpty() ? new String[0] : value.split(",")) {
                 String[] ends = range.split("-");
                 int last = Integer.parseInt(ends[ends.length - 1].trim());
-                require(last < partitions, range + " is beyond the topic");
-                for (int partition = Integer.parseInt(ends[0].trim()); partition <= last; partition++) own.add(partition);
+                int first = Integer.parseInt(ends[0].trim());
+                require(first <= last && last < partitions, range + " is reversed, or beyond the topic");
+                for (int partition = first; partition <= last; partition++) own.add(partition);
             }
             layout.get(name).addAll(own);
             unnamed.removeAll(own);
@@ -123,6 +128,10 @@ public class RegionPartitioner implements Partitioner {
 
     private static BigDecimal claim(BigDecimal share, int rivalHas) {
         return share.multiply(BigDecimal.valueOf(2L * rivalHas + 1));
+    }
+
+    private static String trim(String text) {
+        return text.replaceAll("(?U)^\\s+|\\s+$", "");
     }
 
     private static byte[] bytes(String name) {

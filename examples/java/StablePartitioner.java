@@ -19,6 +19,9 @@ public class StablePartitioner implements Partitioner {
 
     @Override
     public void configure(Map<String, ?> config) {
+        for (String setting : new String[] {"partitioner.route.by", "partitioner.partitions"}) {
+            if (config.containsKey(setting)) throw new ConfigException("this example does not support " + setting);
+        }
         Object given = config.get("partitioner.base");
         base = given == null ? 0 : Integer.parseInt(given.toString().trim());
         if (base < 1) throw new ConfigException("partitioner.base", given, "must be at least 1");

@@ -7,6 +7,9 @@ from operator import index
 
 
 cdef class CustomRule(Rule):
+    def __cinit__(self):
+        self.calls_python = True
+
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1:
         cdef Span routed
         _key = view(key, &routed)

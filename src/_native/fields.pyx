@@ -5,14 +5,14 @@ from libc.string cimport memcmp
 
 from .spans cimport absent, copy, view
 
-from .spans import to_bytes
+from .spans import header_pairs, to_bytes
 
 
 cdef object last_header(object headers, str name):
     """Return the last value under a name, as Java's `lastHeader` does."""
     if headers is None:
         return None
-    if isinstance(headers, dict):
+    if isinstance(headers, dict) or (not isinstance(headers, list) and hasattr(headers, "items")):
         return headers.get(name)
     found = None
     for header, value in headers:
@@ -74,9 +74,7 @@ cdef class Field:
         if self.kind == HEADER:
             field = last_header(headers, self.argument)
         else:
-            pairs = headers.items() if isinstance(headers, dict) else headers or ()
-            serialized = [(name, to_bytes(header)) for name, header in pairs]
-            field = self.argument(copy(key), to_bytes(value), serialized)
+            field = self.argument(copy(key), to_bytes(value), header_pairs(headers))
         try:
             return view(field, found)
         except TypeError as error:

@@ -7,6 +7,7 @@ from .hashes cimport jump
 cdef struct Turn:
     uint64_t number
     Py_ssize_t filled
+    int taken_this_round
 
 
 cdef struct Pool:

@@ -29,6 +29,8 @@ cdef class Rule:
     cdef Field field
     cdef int pinned
     cdef bint uses_layout
+    cdef bint calls_python
+    cdef bint serves_many_topics
     cdef bint is_plain  # whether `choose` needs only `routed` and `partitions`
     cdef Layout latest_layout
     cdef dict layouts
@@ -38,6 +40,7 @@ cdef class Rule:
 
     cdef int choose(self, Record* record) noexcept nogil
     cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil
+    cdef void move_on(self, Turn* turn, int choices) noexcept nogil
     cdef int count_in_use(self, int partitions) except -1
     cdef Layout layout_for(self, int partitions)
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1

@@ -4,6 +4,7 @@ cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX, uint64_t
 
+from .hashes cimport scramble
 from .layout cimport member
 from .spans cimport absent, copy, size_of, view
 from .spinlock cimport lock, unlock
@@ -84,18 +85,27 @@ Return what `partition` gives for each key, as an `array("i")`."""
         cdef Turn* turn = &self.turn if pool == NULL else &pool.turn
         cdef int partition = 0, choices = record.partitions if pool == NULL else pool.size
         lock(&self.spinlock)
-        for _ in range(choices):
+        for _ in range(2 * choices):  # the rest of this round, and a whole one
             partition = <int>(turn.number % <uint64_t>choices)
             if pool != NULL:
                 partition = member(pool, partition)
             if has_leader(record, partition):
                 break
-            turn[0] = Turn(turn.number + 1, 0)
+            Rule.move_on(self, turn, choices)
         turn.filled += max(size, SMALLEST_RECORD)
         if turn.filled >= self.sticky_bytes:
-            turn[0] = Turn(turn.number + 1, 0)
+            Rule.move_on(self, turn, choices)
         unlock(&self.spinlock)
         return partition
+
+    cdef void move_on(self, Turn* turn, int choices) noexcept nogil:
+        turn.number += 1
+        turn.filled = 0
+        if self.serves_many_topics:
+            # Topics that took turns in a fixed round would each get only some of the partitions.
+            turn.taken_this_round += 1
+            if turn.taken_this_round >= choices:
+                turn.number, turn.taken_this_round = scramble(turn.number) >> 1, 0
 
     cdef int count_in_use(self, int partitions) except -1:
         if self.pinned > partitions:

@@ -24,6 +24,10 @@ cdef object stock_poll = Producer.poll
 cdef object UNASSIGNED = -1
 
 
+class NoRouteYet(Exception):
+    """Raised in place of a wait, for a caller that must not block."""
+
+
 @cython.final
 cdef class Route:
     """A topic's partitioner with what the cluster last said of the topic. Replaced, never changed."""
@@ -52,10 +56,10 @@ cdef object sendable(key):
 
 @cython.final
 cdef class Sender:
-    def __init__(self, watcher, next_produce):
+    def __init__(self, watcher, wrapper):
         self.watcher = watcher
         self.routes, self.tallies = watcher.routes, watcher.tallies
-        self.wrapper = None if next_produce is stock_produce else next_produce
+        self.wrapper = wrapper
         self.forks_at_start = forks
         self.serving = []
 
@@ -92,12 +96,14 @@ cdef class Sender:
 
     cdef Route route(self, topic):
         route = self.routes.get(topic)
+        if route is None and self.never_waits:
+            raise NoRouteYet
         return <Route>route if route is not None else self.watcher.wait_for(topic)
 
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
         if self.wrapper is not None:
             # Wrappers, such as tracing libraries' subclasses, read these by keyword.
-            self.wrapper.__get__(producer, type(producer))(
+            vars(self.wrapper)["produce"].__get__(producer, type(producer))(
                 topic, value, key=key, partition=partition, on_delivery=callback, timestamp=timestamp or 0,
                 headers=headers,
             )

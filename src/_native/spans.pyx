@@ -2,6 +2,43 @@
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 
+from partitioners.errors import ConfigError
+
+# What an unseen value adds to a sticky partition.
+cdef Py_ssize_t NOMINAL_VALUE_SIZE = 512
+
+
+cdef class Unseen:
+    """Stands for a part of the record that a client's hook is not shown, and raises if it is used."""
+
+    cdef str part
+
+    def __init__(self, str part):
+        self.part = part
+
+    def _refuse(self):
+        raise ConfigError(
+            f"the partitioner reads the record's {self.part}, which this client does not show it. "
+            "Route by the key, or use partitioners.Producer"
+        )
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._refuse()
+
+    def __len__(self):
+        self._refuse()
+
+    def __getitem__(self, position):
+        self._refuse()
+
+    def __eq__(self, other):
+        self._refuse()
+
+
+UNSEEN_VALUE, UNSEEN_HEADERS = Unseen("value"), Unseen("headers")
+
 
 def java_utf8(text):
     """Encode as Java does: two surrogates are one character, and a lone one is `?`."""
@@ -12,10 +49,18 @@ def java_utf8(text):
 def to_bytes(data):
     """Return the bytes of a key or value, or None for None."""
     cdef Span span
-    if type(data) is bytes:
+    if type(data) is bytes or type(data) is Unseen:
         return data
     _owner = view(data, &span)
     return copy(span)
+
+
+def header_pairs(headers):
+    """Return headers as a list of (name, bytes or None)."""
+    if type(headers) is Unseen:
+        return headers
+    pairs = headers.items() if hasattr(headers, "items") else headers or ()
+    return [(name, to_bytes(value)) for name, value in pairs]
 
 
 cdef object view_other(object key, Span* span):
@@ -40,6 +85,8 @@ cdef Py_ssize_t size_of(object value) except -1:
     if isinstance(value, (bytes, str)) or value is None:
         _owner = view(value, &span)
         return span.size
+    if type(value) is Unseen:
+        return NOMINAL_VALUE_SIZE
     try:
         return memoryview(value).nbytes
     except TypeError:

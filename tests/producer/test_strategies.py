@@ -1,9 +1,10 @@
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import admin
 
-from partitioners import ConfigError, Producer
+from partitioners import ConfigError, MetadataError, Producer
 from tests.support.broker import USER, wait_until
 from tests.support.clients import deliver, read_all
 
@@ -82,3 +83,16 @@ def test_growth_that_the_settings_cannot_serve_moves_no_key(broker, caplog):
         broker.grow_topic(topic, 5)
         wait_until(lambda: "stays on its first 3 partitions" in caplog.text)
         assert deliver(producer, topic, keys) == before
+
+
+def test_a_producer_that_never_waits_is_refused_too(broker):
+    topic = broker.create_topic(3, config={"cleanup.policy": "compact"})
+
+    def accepted():
+        with suppress(MetadataError):
+            producer.produce(topic, key="k")
+            return True
+
+    settings = {"bootstrap.servers": broker.bootstrap, "partitioner.max.block.ms": 0, **SPREAD}
+    with Producer(settings) as producer, pytest.raises(ConfigError, match="compacted"):
+        wait_until(accepted)

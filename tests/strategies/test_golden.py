@@ -37,7 +37,7 @@ def test_every_strategy_works_through_the_producers_topics(connect):
     ("java_class", "description"),
     [
         ("StablePartitioner", "stable|base=12"),
-        ("RegionPartitioner", "region|regions=BJ=0-3; SH=4-6; *"),
+        ("RegionPartitioner", "region|regions=SH=4-6\n BJ=0-3; *"),
         ("RegionPartitioner", "region|regions=BJ=35%; SH=25%; *=40%"),
     ],
 )

@@ -62,12 +62,13 @@ def test_subkey_spreads_listed_keys_by_the_field_and_reads_it_for_no_others():
 
 @pytest.mark.parametrize(
     "settings",
-    [("isolate", "acme=0; typo=1"), ("subkey", "acme; typo", "skip:1"), ("spread", ["acme", "typo"])],
+    [("isolate", "acme=0; typo=1"), ("subkey", "acme; typo", "header:h"), ("spread", ["acme", "typo"])],
 )
 def test_hot_keys_shows_each_listed_keys_share(settings):
     partitioner = hot(*settings)
     assert partitioner.hot_keys() == {b"acme": 0, b"typo": 0}
-    partitioner.partition_many(mixed({b"acme": 0.3}, 100_000), 12)
+    for key in mixed({b"acme": 0.3}, 100_000):
+        partitioner.partition(key, 12, headers={"h": "1"})
     assert partitioner.hot_keys() == {b"acme": pytest.approx(0.3, abs=0.01), b"typo": 0}
 
 
@@ -155,7 +156,9 @@ def test_memory_is_fixed_and_long_keys_do_not_crowd_out_a_hot_one():
         (("subkey", "acme"), "needs partitioner.hot.subkey"),
         (("subkey", "acme", "key"), "would spread nothing"),
         (("spread", "acme=0-3"), "cannot have partitions"),
-        (("spread", "acme, globex"), "one key or several"),
+        (("spread", "acme, globex"), "may not name what it seems"),
+        (("spread", ["acme;globex"]), "may not name what it seems"),
+        (("subkey", "a:1", "prefix"), "would spread nothing"),
         (("spread", [1234]), "must be text"),
         (("spread", "*"), "not a key"),
     ],

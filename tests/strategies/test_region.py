@@ -27,6 +27,8 @@ def owned(partitioner, name, partitions):
         "hex:424a=0-3; SH=4-6; *",
         '{"BJ": "0-3", "SH": [4, 5, 6], "*": null}',
         {"BJ": range(4), b"SH": [4, "5-6"], "*": None},
+        "\ufeffBJ=0-3; SH=4-6; *",
+        {"BJ ": "0-3", "SH": "4-6", " * ": None},
         ["BJ=0-3", "SH=4-6", "*"],
     ],
 )
@@ -91,6 +93,9 @@ def test_with_no_star_another_region_is_an_error(key, message):
         ("BJ=3-0", "'BJ=3-0' has a reversed range"),
         ("BJ=0-99999999999", "'BJ=0-99999999999' is beyond the limit"),
         ({"BJ": range(10**12)}, "beyond the limit"),
+        ("BJ,SH=0-3; *", "may not name what it seems"),
+        ("[BJ=0-3; *=4-11]", "may not name what it seems"),
+        ("'BJ'=0-3", "may not name what it seems"),
         ("BJ=-1", "'BJ=-1'"),
         ("BJ=1,1", "partition 1 twice"),
         ("BJ=0-3; SH=3-6", "'SH=3-6' shares partition 3 with 'BJ=0-3'"),

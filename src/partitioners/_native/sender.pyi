@@ -6,6 +6,8 @@ from partitioners._native.tally import Tally
 from partitioners.producer.watcher import Watcher
 from partitioners.records import Data, DeliveryCallback, Headers
 
+class NoRouteYet(Exception): ...
+
 class Route:
     def __init__(
         self, rule: Rule, partitions: int, leaderless: bytes, tally: Tally, keys_refused: str | None
@@ -14,7 +16,8 @@ class Route:
 class Sender:
     closing: bool
     closed: bool
-    def __init__(self, watcher: Watcher, next_produce: object) -> None: ...
+    never_waits: bool
+    def __init__(self, watcher: Watcher, wrapper: type | None) -> None: ...
     @property
     def forked(self) -> bool: ...
     def refuse_after_fork(self) -> int: ...

@@ -11,12 +11,12 @@ from confluent_kafka import cimpl
 from partitioners._native import sender
 from partitioners._native.batches import Batch
 from partitioners.errors import ConfigError
-from partitioners.producer import transaction
+from partitioners.producer import tracing, transaction
 from partitioners.producer.ordering import keep_order, number
-from partitioners.producer.per_topic import PerTopic
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.per_topic import PerTopic
 from partitioners.strategies.settings import Settings
 
 _DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
@@ -38,6 +38,9 @@ class Producer(cimpl.Producer):
     Idempotence is on by default, so that a retry cannot reorder a key's records.
     """
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        return super().__new__(tracing.with_instrumentation(cls, Producer))
+
     def __init__(self, config: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         if not isinstance(config, Mapping | None):
             raise TypeError("expected configuration dict")
@@ -54,9 +57,7 @@ class Producer(cimpl.Producer):
         self.__transaction_timeout_ms = (
             number(stock.get("transaction.timeout.ms")) or _DEFAULT_TRANSACTION_TIMEOUT_MS
         )
-        later = type(self).__mro__[type(self).__mro__.index(Producer) + 1 :]
-        next_produce = next(vars(base)["produce"] for base in later if "produce" in vars(base))
-        self.__sender = sender.Sender(self.__watcher, next_produce)
+        self.__sender = sender.Sender(self.__watcher, tracing.wrapper_of(type(self), Producer))
 
     produce = sender.produce
     poll = sender.poll
@@ -156,6 +157,11 @@ class Producer(cimpl.Producer):
                 self.__sender.closing = False
             self.__strategies.close()
             return True
+
+    def _stop_waiting(self) -> Callable[[str], object]:
+        """Make `produce` raise `NoRouteYet` where it would wait, and return the call that does the wait."""
+        self.__sender.never_waits = True
+        return self.__watcher.wait_for
 
     def _refuse_after_fork(self) -> None:
         self.__sender.refuse_after_fork()

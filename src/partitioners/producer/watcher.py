@@ -16,11 +16,11 @@ from partitioners._native.tally import Tally
 from partitioners.errors import ConfigError, MetadataError, reason_for
 from partitioners.producer.lookups import Lookups
 from partitioners.producer.ordering import number
-from partitioners.producer.per_topic import PerTopic
 from partitioners.producer.topic import Reply, TopicView, log
 from partitioners.producer.worker import Worker, blocking
 from partitioners.strategies.choice import DEFAULT_MAX_BLOCK_MS
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.per_topic import PerTopic
 
 _DEFAULT_INTERVAL_MS = 300_000
 _FIRST_RETRY = 0.05
@@ -155,16 +155,14 @@ class Watcher:
                 if watch.misfit is not None:
                     raise ConfigError(f"topic {topic!r}: {watch.misfit}")
                 error, now = watch.view.error, time.monotonic()
-                until = watch.wait_until
-                if watch.view.usable and watch.held_until:
-                    until = min(until, watch.held_until)
-                    if now >= until:
-                        self._release(watch)
-                        continue
+                held_until = watch.held_until if watch.view.usable and watch.held_until else math.inf
+                if now >= held_until:
+                    self._release(watch)
+                    continue
                 # A missing topic is worth the wait: it may be in the middle of its creation.
-                elif now >= until or (error and reason_for(error) in ("forbidden", "invalid")):
+                if now >= watch.wait_until or (error and reason_for(error) in ("forbidden", "invalid")):
                     raise MetadataError(topic, error or KafkaError._TIMED_OUT)
-                self._changed.wait(until - now)
+                self._changed.wait(min(held_until, watch.wait_until) - now)
             return route
 
     def _schedule(self, watch: _Watch, due: float) -> None:
@@ -212,7 +210,10 @@ class Watcher:
                 self._describer.poke()
             if view.error is None:
                 if watch.held_until is None:
-                    watch.held_until = now + _POLICY_WAIT if watch.strategy.splits_keys else 0
+                    # The check ends with the caller's wait, unless that would give it no fair chance.
+                    is_fair = watch.wait_until - now >= _POLICY_WAIT / 4
+                    until = min(now + _POLICY_WAIT, watch.wait_until if is_fair else math.inf)
+                    watch.held_until = until if watch.strategy.splits_keys else 0
                 if not watch.held_until or now > watch.held_until:
                     self._release(watch)
             self._changed.notify_all()

@@ -19,6 +19,8 @@ Ranges: TypeAlias = tuple[range, ...]
 
 _BETWEEN_ENTRIES = re.compile("[;\uff1b\r\n]")
 _COMMA_BEFORE_ENTRY = re.compile(r",(?=[^,=]*=|\s*\*\s*$)")
+# Several names in one, stray quotes, or half of a pair of brackets.
+_LOOKS_LIKE_SYNTAX = re.compile(r"""[,;\uff0c\ufeff]|^["']|["']$|^\[|^\{[^}]*$|^[^[{]*[]}]$""")
 _RANGE = re.compile("([0-9]{1,18})(?: *[-\u2013] *([0-9]{1,18}))?")
 
 
@@ -61,7 +63,7 @@ class Entry:
     def _ranges(self, written: object) -> Iterator[range]:
         parts: Iterable[object] = [written]
         if isinstance(written, str):
-            parts = filter(str.strip, written.strip("[]").split(","))
+            parts = [part for part in written.strip("[]").split(",") if part.strip()]
         elif isinstance(written, list | tuple | set | frozenset | range):
             parts = written
         for part in islice(parts, MOST_PARTITIONS + 1):
@@ -88,6 +90,7 @@ def decoded(setting: str, given: object) -> object:
     """Return JSON text as its object or array, and anything else as it is."""
     if not isinstance(given, str):
         return given
+    given = given.removeprefix("\ufeff")
     if len(given) > _LONGEST_TEXT:
         raise ConfigError(f"{setting} is longer than {_LONGEST_TEXT:,} characters, which is the limit")
     if not re.match(r'\s*(\{\s*"|\[\s*["0-9])', given):
@@ -103,6 +106,11 @@ def by_name(found: Iterable[Entry]) -> dict[bytes | None, Entry]:
     named: dict[bytes | None, Entry] = {}
     for entry in found:
         where = f"{entry.setting}, in the entry {values.quote(entry.text)}"
+        if isinstance(entry.name, str) and _LOOKS_LIKE_SYNTAX.search(entry.name):
+            raise entry.error(
+                "may not name what it seems to. Give each name an entry of its own, with no quotes or "
+                "brackets, or write this exact name as hex:"
+            )
         name = None if entry.is_star else values.name_bytes(where, entry.name)
         if name in named:
             raise entry.error(f"gives a name twice: see {values.quote(named[name].text)}")
@@ -157,6 +165,8 @@ def _entry_from_text(setting: str, text: str) -> Entry:
 
 
 def _entry_from_pair(setting: str, name: object, value: object) -> Entry:
+    if isinstance(name, str):
+        name = name.strip()
     if isinstance(value, str):
         value = value.strip() or None
     return Entry(setting, name, value, _shown(name) + ("" if value is None else f"={_shown(value)}"))

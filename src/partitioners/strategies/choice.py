@@ -40,10 +40,11 @@ class Choice:
         self._built_in = source in registry.BUILT_IN.values()
         if self._built_in:
             self._refuse_unused(source.name, source.takes)
-            self.order = self.build(None).order
+            sample = self.build(None)
         else:
             self._refuse_unused(custom.name_of(source), custom.settings_taken(source))
-            self.order = custom.check(source, self._settings)
+            sample = custom.check(source, self._settings)
+        self.order, self.fields = sample.order, sample.fields
 
     def build(self, topic: str | None) -> Strategy:
         if self._built_in:

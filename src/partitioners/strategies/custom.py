@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 from partitioners._native.custom import CustomRule
-from partitioners._native.spans import to_bytes
+from partitioners._native.spans import header_pairs, to_bytes
 from partitioners.errors import ConfigError
 from partitioners.records import Data, Headers, Order
 from partitioners.strategies.base import Partitioner
@@ -31,8 +31,7 @@ class Custom(CustomRule, Strategy):
         if self._wants_value:
             record["value"] = to_bytes(value)
         if self._wants_headers:
-            pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
-            record["headers"] = [(name, to_bytes(header)) for name, header in pairs]
+            record["headers"] = header_pairs(headers)
         return self._function(key, partitions, **record)
 
     @property
@@ -57,8 +56,8 @@ class Custom(CustomRule, Strategy):
         return getattr(self.own, name)
 
 
-def check(source: Any, settings: Mapping[str, Any]) -> Order:
-    """Check what can be checked without building a user's class, and return the order that is kept."""
+def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
+    """Check all that can be without building a user's class. Return a stand-in with its order and fields."""
     name = name_of(source)
     if isinstance(source, type):
         if not issubclass(source, Partitioner):
@@ -73,8 +72,9 @@ def check(source: Any, settings: Mapping[str, Any]) -> Order:
     elif inspect.iscoroutinefunction(source) or not _accepts(source, b"", 1, unknown=True):
         raise ConfigError(f"partitioner: {name} must be a plain function (key, partitions) -> int")
     routing = Strategy(None, {setting: settings[setting] for setting in ROUTING if setting in settings})
-    order = order_of(source)
-    return routing.order if order == "key" else order
+    if order_of(source) != "key":
+        routing.order = order_of(source)
+    return routing
 
 
 def settings_taken(source: Any) -> tuple[str, ...]:

@@ -54,10 +54,11 @@ class HotKey(HotKeyRule, Strategy):
             if "hot.subkey" not in self.settings:
                 raise ConfigError("hot.mode=subkey needs partitioner.hot.subkey: a field such as header:user")
             subkey = self._field("hot.subkey")
-            if subkey.in_key and subkey.name == self._field("route.by", "key").name:
+            route = self._field("route.by", "key").name
+            if route in ("key", subkey.name) and subkey.in_key:
                 raise ConfigError(
-                    f"partitioner.hot.subkey is {subkey.name!r}, which hot keys are named by, so it "
-                    "would spread nothing. Give a field that differs between a hot key's records"
+                    f"partitioner.hot.subkey is {subkey.name!r}, which is the same for all of a hot key's "
+                    "records, so it would spread nothing. Use a header or json field, or route.by=prefix"
                 )
         elif "hot.subkey" in self.settings:
             raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
@@ -68,8 +69,6 @@ class HotKey(HotKeyRule, Strategy):
         return self.mode != "isolate"
 
     def _ranges(self, entry: Entry) -> Ranges:
-        if isinstance(self.settings["hot.keys"], str) and isinstance(entry.name, str) and "," in entry.name:
-            raise entry.error("may be one key or several. Join keys with ';', or write this one as hex:")
         ranges = () if entry.value is None else entry.ranges(entry.value)
         if self.mode == "isolate" and sum(map(len, ranges)) != 1:
             raise entry.error("needs exactly one partition under hot.mode=isolate, as in acme=0")

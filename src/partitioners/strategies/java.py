@@ -1,5 +1,5 @@
 from partitioners._native.java import JavaRule
-from partitioners.strategies.native import ROUTING, Strategy
+from partitioners.strategies.native import SPREADING, Strategy
 
 
 class Java(JavaRule, Strategy):
@@ -10,4 +10,4 @@ class Java(JavaRule, Strategy):
     """
 
     name = "java"
-    takes = (*ROUTING, "sticky.bytes")
+    takes = SPREADING

@@ -13,6 +13,8 @@ from partitioners.strategies.fields import parse_field
 
 #: The settings of every strategy that reads the key.
 ROUTING = ("route.by", "separator", "partitions")
+#: And of those that also spread keyless records over the whole topic.
+SPREADING = (*ROUTING, "sticky.bytes")
 
 
 class Strategy(Rule, Partitioner):

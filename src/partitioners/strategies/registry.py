@@ -4,12 +4,16 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.strategies import values
+from partitioners.strategies import librdkafka, values
 from partitioners.strategies.hot_key import HotKey
 from partitioners.strategies.java import Java
+from partitioners.strategies.java_hashcode import JavaHashcode
+from partitioners.strategies.kafkajs_legacy import KafkajsLegacy
+from partitioners.strategies.murmur3 import Murmur3
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.region import Region
 from partitioners.strategies.round_robin import RoundRobin
+from partitioners.strategies.sarama import Sarama, SaramaReference
 from partitioners.strategies.single import Single
 from partitioners.strategies.stable import Stable
 from partitioners.strategies.sticky import Sticky
@@ -24,6 +28,12 @@ _STRATEGIES: tuple[type[Strategy], ...] = (
     Single,
     RoundRobin,
     Sticky,
+    *librdkafka.STRATEGIES,
+    Sarama,
+    SaramaReference,
+    KafkajsLegacy,
+    JavaHashcode,
+    Murmur3,
 )
 BUILT_IN = {strategy.name: strategy for strategy in _STRATEGIES}
 

@@ -83,9 +83,10 @@ def _entries(given: object) -> list[Entry]:
     """Read an assignment, or a plain list as one."""
     given = assignments.decoded(_SETTING, given)
     if isinstance(given, str) and "=" not in given:
-        if "," in given and ";" in given.rstrip("; \r\n"):
-            raise ConfigError(f"{_SETTING}: {values.quote(given)} mixes ',' and ';'. Write decimals as 1.5")
-        if re.search(r",\s*,", given):
+        inner = given.strip("[]; \r\n").removesuffix(",")
+        if "," in inner and re.search(r";|[^,\s]\s+[^,\s]", inner):
+            raise ConfigError(f"{_SETTING}: {values.quote(given)} mixes separators. Write decimals as 1.5")
+        if re.search(r"^,|[,;]\s*[,;]", inner):
             raise ConfigError(f"{_SETTING}: {values.quote(given)} has an empty place. Write 0 to drain it")
         given = re.findall(r"[^,;\s\[\]]+", given)
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set | frozenset):

@@ -1,0 +1,71 @@
+"""Partitioners for aiokafka and kafka-python."""
+
+from collections.abc import Collection
+from typing import Any
+
+from partitioners._native.hooks import KeyHook, RecordHook
+from partitioners.errors import ConfigError
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.per_topic import PerTopic
+from partitioners.strategies.settings import Settings, Spec
+
+_PARTS = {"header": "headers", "json": "value"}
+
+
+def for_aiokafka(settings: Spec) -> KeyHook:
+    """Return a partitioner for `AIOKafkaProducer(partitioner=...)`, and so for FastStream and Faust.
+
+    The hook sees only the key, so `partitioner.topics` and fields in headers or the value are refused.
+    """
+    return _key_hook("aiokafka", Settings(settings))
+
+
+def for_kafka_python(settings: Spec) -> Any:
+    """Return a partitioner for `KafkaProducer(partitioner=...)`, to suit the installed kafka-python.
+
+    Version 2 shows its hook only the key. Version 3 shows it the topic and value too, but no headers.
+    """
+    chosen = Settings(settings)
+    try:
+        import kafka.partitioner
+    except ImportError as error:
+        raise ImportError("for_kafka_python needs its client: pip install kafka-python") from error
+    if not hasattr(kafka.partitioner, "Partitioner"):
+        return _key_hook("kafka-python 2", chosen)
+    _refuse_unseen("kafka-python", chosen, ["header"])
+    kafka.partitioner.Partitioner.register(KafkaPythonPartitioner)
+    return KafkaPythonPartitioner(chosen)
+
+
+class KafkaPythonPartitioner(RecordHook):
+    def __init__(self, settings: Settings) -> None:
+        self._strategies = PerTopic(settings)
+
+    def partitioner(self, topic: str) -> Strategy:
+        """Return the partitioner that places this topic's records."""
+        return self._strategies.get(topic)
+
+    def close(self) -> None:
+        """Close your own partitioners. The client does not call this."""
+        self._strategies.close()
+
+
+def _key_hook(client: str, settings: Settings) -> KeyHook:
+    if settings.by_topic:
+        raise ConfigError(
+            f"partitioner.topics cannot work with {client}, which does not tell its partitioner the topic. "
+            "Use a producer for each strategy"
+        )
+    _refuse_unseen(client, settings, _PARTS)
+    return KeyHook(settings.default.build(None))
+
+
+def _refuse_unseen(client: str, settings: Settings, kinds: Collection[str]) -> None:
+    for choice in settings.choices:
+        for setting, field in choice.fields.items():
+            kind = field.name.partition(":")[0]
+            if kind in kinds:
+                raise ConfigError(
+                    f"partitioner.{setting}={field.name!r} cannot work with {client}, which does not show "
+                    f"its partitioner a record's {_PARTS[kind]}. Route by the key, or use our Producer"
+                )

@@ -1,0 +1,12 @@
+from partitioners._native.clients import HashcodeRule
+from partitioners.strategies.native import SPREADING, Strategy
+
+
+class JavaHashcode(HashcodeRule, Strategy):
+    """`abs(key.hashCode()) % partitions`, as in many hand-written Java partitioners.
+
+    The key is read as a UTF-8 String. It is also how Kafka places a group in `__consumer_offsets`.
+    """
+
+    name = "java_hashcode"
+    takes = SPREADING

@@ -1,0 +1,12 @@
+from partitioners._native.clients import KafkajsRule
+from partitioners.strategies.native import SPREADING, Strategy
+
+
+class KafkajsLegacy(KafkajsRule, Strategy):
+    """Places a key as kafkajs 1.x does, and as `LegacyPartitioner` does in 2.x.
+
+    It meant to be Java's murmur2, but agrees with `java` only by chance.
+    """
+
+    name = "kafkajs_legacy"
+    takes = SPREADING

@@ -1,0 +1,71 @@
+"""librdkafka's seven partitioners, so that an existing `partitioner` setting keeps its meaning."""
+
+from partitioners._native.clients import Crc32Rule, Fnv1aRule, HashRule, RandomRule
+from partitioners.strategies.java import Java
+from partitioners.strategies.native import ROUTING, SPREADING, Strategy
+
+_EVEN_ABSENT_KEYS = -1
+
+
+class ConsistentRandom(Crc32Rule, Strategy):
+    """CRC-32, unsigned: the default of confluent-kafka. Empty keys are spread, as absent ones are."""
+
+    name = "consistent_random"
+    takes = SPREADING
+
+    def _set_up(self) -> None:
+        self.shortest_hashed = 1
+
+
+class Consistent(Crc32Rule, Strategy):
+    """CRC-32, unsigned. Empty and absent keys go to partition 0."""
+
+    name = "consistent"
+    takes = ROUTING
+
+    def _set_up(self) -> None:
+        self.shortest_hashed = _EVEN_ABSENT_KEYS
+
+
+class Murmur2Random(Java):
+    """The same as `java`."""
+
+    name = "murmur2_random"
+
+
+class Murmur2(HashRule, Strategy):
+    """As `java`, but an absent key is hashed as an empty one, so keyless records share a partition."""
+
+    name = "murmur2"
+    takes = ROUTING
+
+    def _set_up(self) -> None:
+        self.shortest_hashed = _EVEN_ABSENT_KEYS
+
+
+class Fnv1aRandom(Fnv1aRule, Strategy):
+    """The absolute value of FNV-1a read as signed. Absent keys are spread."""
+
+    name = "fnv1a_random"
+    takes = SPREADING
+
+
+class Fnv1a(Fnv1aRule, Strategy):
+    """As `fnv1a_random`, but an absent key is hashed as an empty one."""
+
+    name = "fnv1a"
+    takes = ROUTING
+
+    def _set_up(self) -> None:
+        self.shortest_hashed = _EVEN_ABSENT_KEYS
+
+
+class Random(RandomRule, Strategy):
+    """A random partition for each keyed record, so no order is kept."""
+
+    name = "random"
+    order = "none"
+    takes = ("partitions", "sticky.bytes")
+
+
+STRATEGIES = (ConsistentRandom, Consistent, Murmur2Random, Murmur2, Fnv1aRandom, Fnv1a, Random)

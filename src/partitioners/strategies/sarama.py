@@ -1,0 +1,16 @@
+from partitioners._native.clients import Fnv1aRule, MaskedFnv1aRule
+from partitioners.strategies.native import SPREADING, Strategy
+
+
+class Sarama(Fnv1aRule, Strategy):
+    """sarama's default, and kafka-go's `Hash`: the absolute value of FNV-1a read as signed."""
+
+    name = "sarama"
+    takes = SPREADING
+
+
+class SaramaReference(MaskedFnv1aRule, Strategy):
+    """`ReferenceHash` of sarama and kafka-go: FNV-1a with Java's mask. Despite its name, it is not `java`."""
+
+    name = "sarama_reference"
+    takes = SPREADING

@@ -1,0 +1,139 @@
+import asyncio
+import functools
+import threading
+
+import confluent_kafka.aio
+import pytest
+from confluent_kafka import KafkaError, KafkaException
+
+from partitioners import MetadataError
+from partitioners.adapters import AIOProducer
+from tests.support.clients import read_all
+from tests.support.recorded import java_placement
+
+JAVA = java_placement(12)
+
+
+def on_a_loop(test):
+    @functools.wraps(test)
+    def run(**fixtures):
+        asyncio.run(test(**fixtures), debug=True)
+
+    return run
+
+
+def connect(cluster, settings=None, **options):
+    base = {"bootstrap.servers": cluster.bootstrap_servers, "partitioner": "java", "log_level": 0}
+    return AIOProducer(base | (settings or {}), **options)
+
+
+@on_a_loop
+async def test_records_land_where_java_put_them_with_their_headers(cluster):
+    async with connect(cluster) as producer:
+        assert isinstance(producer, confluent_kafka.aio.AIOProducer)
+        deliveries = [await producer.produce("orders", b"v", key, headers={"h": "1"}) for key in JAVA]
+        assert [message.partition() for message in await asyncio.gather(*deliveries)] == list(JAVA.values())
+        assert (
+            await (await producer.produce("orders", b"v", "1234", 5, headers={"h": "1"}))
+        ).partition() == 5
+        assert sum(producer.partition_counts("orders").values()) == len(JAVA) + 1
+        assert producer.partitioner("orders").order == "key"
+        assert "orders" in (await producer.list_topics(timeout=10)).topics
+    assert all(record.headers() == [("h", b"1")] for record in read_all(cluster.bootstrap_servers, "orders"))
+    with pytest.raises(RuntimeError, match="closed"):
+        await producer.produce("orders")
+
+
+@on_a_loop
+async def test_the_loop_runs_while_a_topic_is_awaited(cluster):
+    cluster.fail_topic("orders", KafkaError.UNKNOWN_TOPIC_OR_PART)
+    async with connect(cluster, {"partitioner.max.block.ms": 60_000}) as producer:
+        waiting = asyncio.create_task(producer.produce("orders", key="1234"))
+        await asyncio.sleep(0.1)
+        await (await producer.produce("other"))
+        assert (waiting.done(), len(producer), await producer.flush(0.05)) == (False, 1, 1)
+        cluster.fail_topic("orders", KafkaError.NO_ERROR)
+        assert await producer.flush() == 0
+        assert waiting.result().result().partition() == JAVA[b"1234"]
+
+
+@on_a_loop
+async def test_order_is_kept_across_the_first_wait_a_full_queue_and_overlapping_flushes(cluster):
+    async with connect(cluster, {"queue.buffering.max.messages": 50}, batch_size=7) as producer:
+        calls = []
+        for number in range(1000):
+            calls.append(asyncio.create_task(producer.produce("orders", str(number), "key")))
+            if number % 30 == 0:
+                calls.append(asyncio.create_task(producer.flush()))
+                await asyncio.sleep(0.001)
+        await asyncio.gather(*calls)
+    assert [int(record.value()) for record in read_all(cluster.bootstrap_servers, "orders")] == list(
+        range(1000)
+    )
+
+
+@on_a_loop
+async def test_errors(cluster):
+    cluster.fail_topic("secret", KafkaError.TOPIC_AUTHORIZATION_FAILED)
+    async with connect(cluster, {"linger.ms": 5000}) as producer:
+        for call in (producer.prepare, producer.produce):
+            with pytest.raises(MetadataError, match="forbidden"):
+                await call("secret")
+        with pytest.raises(TypeError, match=r"partitioners\.keys"):
+            await producer.produce("orders", key=7)
+        too_large, purged = (
+            await producer.produce("orders", bytes(2_000_000)),
+            await producer.produce("orders"),
+        )
+        await producer.purge()
+        for delivery, cause in [(too_large, "MSG_SIZE_TOO_LARGE"), (purged, "_PURGE_QUEUE")]:
+            with pytest.raises(KafkaException, match=cause):
+                await delivery
+
+
+@on_a_loop
+async def test_callbacks_run_on_the_loop_and_the_settings_are_not_changed(cluster):
+    threads, stats_seen = set(), asyncio.Event()
+
+    async def on_stats(text):
+        threads.add(threading.get_ident())
+        stats_seen.set()
+
+    settings = {"bootstrap.servers": cluster.bootstrap_servers, "partitioner": "java", "stats_cb": on_stats}
+    settings["statistics.interval.ms"] = 50
+    async with AIOProducer(settings) as producer:
+        delivery = await producer.produce("orders", on_delivery=lambda *_: threads.add(threading.get_ident()))
+        await producer.flush()
+        assert delivery.done()
+        await stats_seen.wait()
+    assert threads == {threading.get_ident()}
+    assert settings["stats_cb"] is on_stats
+
+
+@on_a_loop
+async def test_a_cancelled_future_does_not_stop_its_record_or_the_others(cluster):
+    async with connect(cluster) as producer:
+        (await producer.produce("orders", "first", "k")).cancel()
+        last = await producer.produce("orders", "last", "k")
+    assert last.result().offset() == 1
+
+
+@on_a_loop
+async def test_transactions(broker):
+    topic = broker.create_topic(3)
+
+    async def write(value, failure=None):
+        async with producer.transaction():
+            await (await producer.produce(topic, value, "k"))
+            if failure:
+                raise failure
+
+    settings = {"bootstrap.servers": broker.bootstrap, "partitioner": "java", "transactional.id": topic}
+    async with AIOProducer(settings) as producer:
+        with pytest.raises(LookupError):
+            await write("aborted", LookupError())
+        await write("committed")
+        await producer.begin_transaction()
+        await producer.produce(topic, "by hand", "k")
+        await producer.commit_transaction()
+    assert [record.value() for record in read_all(broker.bootstrap, topic)] == [b"committed", b"by hand"]
