@@ -4,7 +4,7 @@ BIN := .venv/bin
 BUILT := .venv/.built
 TOOLS := .venv/.tools
 
-.PHONY: run test lint check-install bench fixtures broker clean
+.PHONY: run test lint slow check-install bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
@@ -21,7 +21,13 @@ lint: $(BUILT) $(TOOLS)
 	$(BIN)/mypy
 
 bench: $(BUILT) $(TOOLS)
-	$(BIN)/pytest -q benchmarks --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
+	$(BIN)/pytest -q benchmarks --ignore=benchmarks/slow --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
+
+# JMH, the largest sizes, the other architecture and the sanitizers. It redraws the chart in docs.
+slow: $(BUILT) $(TOOLS)
+	$(BIN)/pip install --quiet --group slow
+	$(BIN)/pytest -q benchmarks/slow --timeout=900 --benchmark-quiet $(ARGS)
+	tests/c/check.sh
 
 fixtures: $(BUILT) $(TOOLS)
 	$(BIN)/python -m tests.fixtures.record

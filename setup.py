@@ -14,6 +14,7 @@ SOURCES = Path("src/_native")
 STAGING = Path("build/cython")
 PACKAGE = STAGING / "partitioners/_native"
 DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False, "binding": False}
+DIRECTIVES["freethreading_compatible"] = True
 FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-Wall"]
 
 

@@ -26,3 +26,8 @@ def regional_keys(count):
     prefixes = generator.choices([b"BJ:", b"SH:", b""], [35, 25, 40], k=count)
     distinct = [(prefix + key)[:36] for prefix, key in zip(prefixes, uuid_keys(count), strict=True)]
     return generator.choices(distinct, [1 / rank for rank in range(1, count + 1)], k=count)
+
+
+def random_keys(count, shortest, longest):
+    generator = random.Random(longest)
+    return [generator.randbytes(generator.randint(shortest, longest)) for _ in range(count)]

@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from tests.support.clients import read_all
+from tests.support.recorded import java_placement
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -49,3 +52,16 @@ def test_prefork(environment, cluster):
 def test_asyncio_service(environment):
     line = [sys.executable, EXAMPLES / "asyncio_service.py", "BJ:1", "SH:1"]
     assert subprocess.check_output(line, env=environment, text=True).split() == ["3", "7"]
+
+
+def test_dask_backfill(tmp_path):
+    expected = {key.decode(): partition for key, partition in java_placement(12).items() if key.isascii()}
+    (tmp_path / "in").mkdir()
+    for part in range(2):
+        parquet.write_table(pyarrow.table({"key": list(expected)[part::2]}), tmp_path / f"in/{part}.parquet")
+    subprocess.run(
+        [sys.executable, EXAMPLES / "dask_backfill.py", tmp_path / "in", tmp_path / "out"], check=True
+    )
+    assert {
+        row["key"]: row["partition"] for row in parquet.read_table(tmp_path / "out").to_pylist()
+    } == expected

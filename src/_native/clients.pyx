@@ -92,7 +92,7 @@ cdef class RandomRule(Rule):
     cdef uint64_t draws
 
     def __cinit__(self):
-        self.draws = randbits(64)
+        self.draws, self.learns = randbits(64), True
 
     cdef int choose(self, Record* record) noexcept nogil:
         if record.routed.data == NULL:

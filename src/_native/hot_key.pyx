@@ -29,7 +29,7 @@ cdef class HotKeyRule(Rule):
     def _use(self, str mode, list listed, Field subkey):
         self.mode = {"isolate": ISOLATE, "subkey": SUBKEY, "spread": LEAST_LOADED}[mode]
         self.listed, self.field, self.uses_layout = Names(listed), subkey, True
-        self.traffic = Traffic(self.listed, self.mode == LEAST_LOADED)
+        self.traffic, self.learns = Traffic(self.listed, self.mode == LEAST_LOADED), True
 
     def hot_keys(self):
         """Return the hot keys, listed or found, with each one's estimated share of the recent records."""

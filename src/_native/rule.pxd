@@ -30,6 +30,8 @@ cdef class Rule:
     cdef int pinned
     cdef bint uses_layout
     cdef bint calls_python
+    cdef bint learns  # whether `choose` changes the rule's state
+    cdef bint is_java  # whether a kernel can stand in for `choose`
     cdef bint serves_many_topics
     cdef bint is_plain  # whether `choose` needs only `routed` and `partitions`
     cdef Layout latest_layout
@@ -48,3 +50,6 @@ cdef class Rule:
 
 cdef inline bint has_leader(const Record* record, int partition) noexcept nogil:
     return partition >= record.leaderless.size or not record.leaderless.data[partition]
+
+
+cdef int checked_count(object partitions) except -1

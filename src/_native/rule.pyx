@@ -9,7 +9,6 @@ from .layout cimport member
 from .spans cimport absent, copy, size_of, view
 from .spinlock cimport lock, unlock
 
-from array import array
 from operator import index
 from secrets import randbits
 
@@ -22,7 +21,7 @@ cdef enum:
     MOST_LAYOUTS = 8
 
 
-cdef inline int checked_count(object partitions) except -1:
+cdef int checked_count(object partitions) except -1:
     cdef int overflow
     if type(partitions) is not int:
         if isinstance(partitions, bool) or not hasattr(partitions, "__index__"):
@@ -54,16 +53,6 @@ cdef class Rule:
 
 Return the partition of one record, on a topic with this many partitions."""
         return self.place(key, value, headers, checked_count(partitions), absent())
-
-    def partition_many(self, keys, partitions):
-        """partition_many($self, keys, partitions)
---
-
-Return what `partition` gives for each key, as an `array("i")`."""
-        cdef int count = checked_count(partitions)
-        if isinstance(keys, (str, bytes, bytearray, memoryview)):
-            raise TypeError("partition_many takes many keys: put this one in a list, or call partition")
-        return array("i", [self.place(key, None, None, count, absent()) for key in keys])
 
     def check_count(self, partitions):
         """Raise ConfigError if the settings cannot serve a topic with this many partitions."""

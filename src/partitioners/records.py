@@ -1,10 +1,21 @@
 """Type names for the parts of a record."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
 
 Data: TypeAlias = str | bytes | bytearray | memoryview | None
 Headers: TypeAlias = Mapping[str, str | bytes | None] | Sequence[tuple[str, str | bytes | None]]
 Order: TypeAlias = Literal["topic", "key", "subkey", "none"]
 FieldFunction: TypeAlias = Callable[[bytes | None, bytes | None, list[tuple[str, bytes | None]]], Data]
 DeliveryCallback: TypeAlias = Callable[[Any, Any], object]
+
+
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self) -> tuple[object, object]: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+Keys: TypeAlias = Iterable[Data] | ArrowArray | ArrowStream

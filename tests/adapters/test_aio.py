@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import contextvars
 import functools
 import threading
 
@@ -137,3 +139,92 @@ async def test_transactions(broker):
         await producer.produce(topic, "by hand", "k")
         await producer.commit_transaction()
     assert [record.value() for record in read_all(broker.bootstrap, topic)] == [b"committed", b"by hand"]
+
+
+@on_a_loop
+async def test_a_record_that_waits_through_an_abort_does_not_join_the_next_transaction(cluster):
+    cluster.fail_topic("orders", KafkaError.UNKNOWN_TOPIC_OR_PART)
+    async with connect(cluster, {"transactional.id": "t"}) as producer:
+        with contextlib.suppress(LookupError):
+            async with producer.transaction():
+                waiting = asyncio.create_task(producer.produce("orders", "aborted"))
+                await asyncio.sleep(0.05)
+                raise LookupError
+        async with producer.transaction():
+            cluster.fail_topic("orders", KafkaError.NO_ERROR)
+            with pytest.raises(KafkaException, match="_PURGE_QUEUE"):
+                await (await waiting)
+    assert read_all(cluster.bootstrap_servers, "orders") == []
+
+
+@on_a_loop
+async def test_cancelling_a_commit_leaves_the_producer_usable(cluster):
+    async def write(value, ending):
+        async with producer.transaction():
+            await (await producer.produce("orders", value, "k"))
+            cluster.delay_replies(200)
+            ending.set()
+
+    async with connect(cluster, {"transactional.id": "t"}) as producer:
+        first = asyncio.create_task(write("first", ending := asyncio.Event()))
+        await ending.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        await write("second", ending)
+    assert [record.value() for record in read_all(cluster.bootstrap_servers, "orders")] == [
+        b"first",
+        b"second",
+    ]
+
+
+@on_a_loop
+async def test_waiting_topics_do_not_use_up_the_executor(cluster):
+    cluster.fail_topic("orders", KafkaError.UNKNOWN_TOPIC_OR_PART)
+    async with connect(cluster, {"partitioner.max.block.ms": 3_600_000}, max_workers=1) as producer:
+        waiting = asyncio.create_task(producer.produce("orders"))
+        await asyncio.sleep(0.05)
+        assert await producer.flush(0) == 1
+        waiting.cancel()
+
+
+@on_a_loop
+async def test_callbacks_keep_their_order_and_no_requests_context_and_finish_before_close(cluster):
+    request, seen = contextvars.ContextVar("request", default=None), []
+
+    async def delivered(error, message):
+        seen.append((message.offset(), request.get()))
+        await asyncio.sleep(0.05)
+        finished.append(error)
+
+    finished = []
+    async with connect(cluster) as producer:
+        request.set("first")
+        await producer.produce("orders", key="k", on_delivery=delivered)
+        while not seen:
+            await asyncio.sleep(0.01)
+        for number in range(3000):
+            await producer.produce("orders", key="k", on_delivery=delivered)
+            if number % 100 == 0:
+                asyncio.get_running_loop().run_in_executor(None, producer._producer.flush)
+    assert seen == [(offset, None) for offset in range(3001)]
+    assert len(finished) == 3001
+
+
+@on_a_loop
+async def test_poll_returns_at_the_next_event(cluster):
+    async with connect(cluster) as producer:
+        delivery = await producer.produce("orders")
+        while not delivery.done():
+            assert await producer.poll(-1) > 0
+
+
+def test_it_follows_its_owner_to_another_loop(cluster):
+    async def build():
+        return connect(cluster)
+
+    async def send():
+        return (await (await producer.produce("orders", key="1234"))).partition()
+
+    producer = asyncio.run(build())
+    assert [asyncio.run(send()), asyncio.run(send())] == [JAVA[b"1234"]] * 2
+    asyncio.run(producer.close())

@@ -1,6 +1,3 @@
-from array import array
-from collections.abc import Iterable
-
 from partitioners._native.fields import Field
 from partitioners.records import Data, Headers
 
@@ -9,5 +6,4 @@ class Rule:
     def partition(
         self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
     ) -> int: ...
-    def partition_many(self, keys: Iterable[Data], partitions: int) -> array[int]: ...
     def check_count(self, partitions: int) -> None: ...

@@ -1,10 +1,12 @@
 """Serves a producer's callbacks on an event loop."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,6 +25,9 @@ class Events:
         self._producer: Callable[[], Producer | None] = lambda: None
         self._timer: asyncio.TimerHandle | None = None
         self._pause = _LATEST
+        #: How many events the timer has served.
+        self.served = 0
+        self._due: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._tasks: set[asyncio.Future[Any]] = set()
 
     def wrap_callbacks(self, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,7 +36,24 @@ class Events:
 
     def start(self, producer: Producer) -> None:
         self._producer = weakref.ref(producer)
-        self._timer = self.loop.call_later(self._pause, self._tick)
+        self._poll_in(self._pause)
+
+    def follow_loop(self) -> bool:
+        """Move to the running loop if the one before has stopped, and return whether we moved."""
+        loop = asyncio.get_running_loop()
+        if loop is self.loop:
+            return False
+        if self.loop.is_running():
+            raise RuntimeError("this AIOProducer is in use on another event loop. Create one for each loop")
+        self.loop, self._thread, self._tasks = loop, threading.get_ident(), set()
+        if self._timer:
+            self._poll_in(_SOONEST)
+        return True
+
+    async def settle(self) -> None:
+        """Wait for the `async` callbacks that have started."""
+        if self._tasks and asyncio.current_task() not in self._tasks:
+            await asyncio.wait(self._tasks)
 
     def stop(self) -> None:
         if self._timer:
@@ -41,19 +63,27 @@ class Events:
     def expect(self) -> None:
         """Poll soon, since a delivery report is on its way."""
         if self._timer and self._pause > _SOONEST:
-            self._timer.cancel()
-            self._pause = _SOONEST
-            self._timer = self.loop.call_later(_SOONEST, self._tick)
+            self._poll_in(_SOONEST)
 
     def poll(self) -> int:
         producer = self._producer()
-        return 0 if producer is None or self._timer is None else producer.poll(0)
+        served = 0 if producer is None or self._timer is None else producer.poll(0)
+        self.served += served
+        return served
 
     def call(self, callback: Callable[..., object], *arguments: Any) -> None:
-        """Run a plain or `async` callback on the loop, from whichever thread served its event."""
-        if threading.get_ident() != self._thread:
-            self.loop.call_soon_threadsafe(self.call, callback, *arguments)
-            return
+        """Run a plain or `async` callback on the loop, in order, whichever thread served its event."""
+        self._due.append((callback, arguments))
+        if threading.get_ident() == self._thread:
+            self._run_due()
+        elif not self.loop.is_closed():
+            self.loop.call_soon_threadsafe(self._run_due, context=contextvars.Context())
+
+    def _run_due(self) -> None:
+        while self._due:
+            self._run(*self._due.popleft())
+
+    def _run(self, callback: Callable[..., object], arguments: tuple[Any, ...]) -> None:
         try:
             result = callback(*arguments)
         except Exception as error:
@@ -64,9 +94,16 @@ class Events:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
+    def _poll_in(self, pause: float) -> None:
+        self.stop()
+        self._pause = pause
+        # Not the caller's context, or every callback would seem to belong to that one request.
+        self._timer = self.loop.call_later(pause, self._tick, context=contextvars.Context())
+
     def _tick(self) -> None:
+        served = 0
         try:
-            self._pause = _SOONEST if self.poll() else min(self._pause * 1.25, _LATEST)
+            served = self.poll()
         finally:  # a fatal error is raised here, and the records that it fails must still be reported
             if self._timer and self._producer() is not None:
-                self._timer = self.loop.call_later(self._pause, self._tick)
+                self._poll_in(_SOONEST if served else min(self._pause * 1.25, _LATEST))

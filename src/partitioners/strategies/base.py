@@ -1,11 +1,11 @@
 """The interface of every partitioner."""
 
 from array import array
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-from partitioners.records import Data, Headers, Order
+from partitioners.records import Data, Headers, Keys, Order
 
 
 class Partitioner:
@@ -47,11 +47,15 @@ class Partitioner:
         """
         raise NotImplementedError(f"{type(self).__name__} must define partition(self, key, partitions)")
 
-    def partition_many(self, keys: Iterable[Data], partitions: int) -> "array[int]":
-        """Return the partition of each key."""
+    def partition_many(self, keys: Keys, partitions: int, *, threads: int = 1) -> "array[int]":
+        """Return what `partition` gives for each key, as an `array("i")`.
+
+        `keys` is any iterable, a NumPy array, or a column that speaks the Arrow PyCapsule interface,
+        which is read in place without the GIL, and by several `threads` if you ask.
+        """
         from partitioners.strategies.settings import create  # which imports this module
 
-        return create(self).partition_many(keys, partitions)
+        return create(self).partition_many(keys, partitions, threads=threads)
 
     def close(self) -> None:
         """Release whatever the partitioner holds."""

@@ -1,6 +1,7 @@
 """One strategy with its settings, checked and ready to be built for any topic."""
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from typing import Any
 
 from partitioners.errors import ConfigError
@@ -19,7 +20,10 @@ _REQUIRED = (
 class Choice:
     def __init__(self, source: Any, settings: Mapping[str, Any], max_block_ms: int = DEFAULT_MAX_BLOCK_MS):
         """`settings` has the names that follow "partitioner."."""
-        self._settings = dict(settings)
+        # Topics are built later, when the caller may have changed a list or mapping of theirs.
+        self._settings = {
+            name: copy(v) if isinstance(v, list | dict | set) else v for name, v in settings.items()
+        }
         self.max_block_ms = values.integer(
             "partitioner.max.block.ms", self._settings.pop("max.block.ms", max_block_ms), least=0
         )

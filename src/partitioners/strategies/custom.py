@@ -50,6 +50,9 @@ class Custom(CustomRule, Strategy):
         if isinstance(self.own, Partitioner):
             self.own.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Custom, (self._source, self.topic, self.settings)
+
     def __getattr__(self, name: str) -> Any:
         if name == "own" or name.startswith("__"):
             raise AttributeError(name)

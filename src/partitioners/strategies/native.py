@@ -1,5 +1,6 @@
 """The base of the partitioners that `create` returns."""
 
+from array import array
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -7,7 +8,8 @@ from partitioners._native import fastcall
 from partitioners._native.fields import Field
 from partitioners._native.rule import Rule
 from partitioners.errors import ConfigError
-from partitioners.strategies import values
+from partitioners.records import Keys
+from partitioners.strategies import columns, values
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.fields import parse_field
 
@@ -80,6 +82,13 @@ class Strategy(Rule, Partitioner):
     def source(self) -> Any:
         """What builds another like it, given the same settings."""
         return type(self)
+
+    def partition_many(self, keys: Keys, partitions: int, *, threads: int = 1) -> "array[int]":
+        return columns.place(self, keys, partitions, threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the same settings, and starts with fresh state."""
+        return type(self), (self.topic, self.settings)
 
     def __repr__(self) -> str:
         # No values: a user's own settings may hold a secret.

@@ -1,0 +1,141 @@
+"""Opens whatever speaks the Arrow PyCapsule interface as chunks of keys, without copying it."""
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.string cimport memcpy
+
+cdef dict FORMS = {
+    "n": NULLS, "u": OFFSETS, "z": OFFSETS, "U": LARGE_OFFSETS, "Z": LARGE_OFFSETS, "vu": VIEWS, "vz": VIEWS,
+    "w": FIXED,
+}
+NOT_TEXT = (
+    "A key's partition depends on how it is serialized: cast the column to text if the topic's keys are "
+    "text, or map it through partitioners.keys (int32, int64, uuid)"
+)
+
+
+cdef bint is_extension(const char* metadata) except -1:
+    cdef int32_t pairs = 0, size
+    if metadata != NULL:
+        memcpy(&pairs, metadata, 4)
+        metadata += 4
+    for position in range(2 * pairs):
+        memcpy(&size, metadata, 4)
+        if position % 2 == 0 and metadata[4:4 + size] == b"ARROW:extension:name":
+            return True
+        metadata += 4 + size
+    return False
+
+
+cdef Column column_for(const Schema* schema) except *:
+    """Return an empty column of the schema's type."""
+    cdef Column column
+    column.index_format = 0
+    if schema.dictionary != NULL:
+        column.index_format = schema.format[0]
+        schema = schema.dictionary
+    kind, _, width = schema.format.decode().partition(":")
+    if kind == "+s":
+        raise TypeError("partition_many takes one column of keys, not a table. Select it, as in table['key']")
+    # Fixed-size extensions, such as arrow.uuid, hold other bytes than a serializer would write.
+    if kind not in FORMS or (kind == "w" and is_extension(schema.metadata)):
+        raise TypeError(f"keys must be strings or bytes, not the Arrow type {kind!r}. {NOT_TEXT}")
+    column.strings.form, column.strings.width = FORMS[kind], int(width or 0)
+    return column
+
+
+cdef const uint8_t* validity_of(const Array* array) noexcept:
+    if array.null_count == 0:
+        return NULL
+    return <const uint8_t*>array.buffers[0]
+
+
+cdef bint open_strings(Strings* strings, const Array* array) noexcept:
+    strings.length, strings.offset, strings.validity = array.length, array.offset, NULL
+    if array.length < 0 or array.offset < 0 or strings.width < 0:
+        return False
+    if strings.form == NULLS or array.length == 0:
+        return True
+    if array.n_buffers < (2 if strings.form == FIXED else 3):
+        return False
+    strings.validity, strings.rows = validity_of(array), array.buffers[1]
+    if strings.form != FIXED and strings.rows == NULL:
+        return False
+    if strings.form == VIEWS:
+        strings.view_buffers, strings.view_buffer_count = array.buffers + 2, array.n_buffers - 3
+        strings.view_buffer_sizes = <const int64_t*>array.buffers[array.n_buffers - 1]
+        return True
+    # The interface gives no size for the data, so the last offset stands for it.
+    strings.data_size = start_of(strings, array.length)
+    strings.data = <const uint8_t*>array.buffers[1 if strings.form == FIXED else 2]
+    if strings.data == NULL:
+        strings.data = <const uint8_t*>b""
+        return strings.data_size == 0
+    return strings.data_size >= 0
+
+
+@cython.final
+cdef class Chunk:
+    def __len__(self):
+        return self.column.length
+
+    def __dealloc__(self):
+        if self.array.release != NULL:
+            self.array.release(&self.array)
+
+
+cdef Chunk opened(Chunk chunk, Column column):
+    cdef const Array* array = &chunk.array
+    cdef bint is_sound = array.length >= 0 and array.offset >= 0
+    column.length = array.length
+    if column.index_format and array.length:
+        is_sound = is_sound and array.n_buffers == 2 and array.buffers[1] != NULL and array.dictionary != NULL
+        if is_sound:
+            column.index_offset, column.index_validity = array.offset, validity_of(array)
+            column.indices = array.buffers[1]
+            array = array.dictionary
+    if not (is_sound and open_strings(&column.strings, array)):
+        raise ValueError("the Arrow column is malformed: it has a missing buffer or bad offsets")
+    chunk.column = column
+    return chunk
+
+
+def array_chunks(schema_capsule, array_capsule):
+    cdef Schema* schema = <Schema*>PyCapsule_GetPointer(schema_capsule, "arrow_schema")
+    cdef Array* array = <Array*>PyCapsule_GetPointer(array_capsule, "arrow_array")
+    if schema.release == NULL or array.release == NULL:
+        raise ValueError("the Arrow array has been read already")
+    cdef Chunk chunk = Chunk()
+    chunk.array, array.release = array[0], NULL
+    return [opened(chunk, column_for(schema))]
+
+
+cdef int check(Stream* stream, int status) except -1:
+    cdef const char* problem
+    if status != 0:
+        problem = stream.get_last_error(stream)
+        raise OSError(status, "the stream failed" if problem == NULL else problem.decode(errors="replace"))
+    return 0
+
+
+def stream_chunks(capsule):
+    cdef Stream* stream = <Stream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
+    cdef Schema schema
+    cdef Column column
+    cdef Chunk chunk
+    cdef int status
+    if stream.release == NULL:
+        raise ValueError("the Arrow stream has been read already")
+    check(stream, stream.get_schema(stream, &schema))
+    try:
+        column = column_for(&schema)
+    finally:
+        schema.release(&schema)
+    while True:
+        chunk = Chunk()
+        with nogil:
+            status = stream.get_next(stream, &chunk.array)
+        check(stream, status)
+        if chunk.array.release == NULL:
+            return
+        yield opened(chunk, column)

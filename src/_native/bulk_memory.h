@@ -1,0 +1,41 @@
+/* Hints and copies for the bulk path. */
+#ifndef KP_BULK_MEMORY_H
+#define KP_BULK_MEMORY_H
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+/* Faulting a large result in by small pages takes as long as hashing its keys. */
+static inline void kp_prefer_huge_pages(void *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    size_t skipped = -(uintptr_t)start % 4096;
+    if (size >= (size_t)4 << 20)
+        madvise((char *)start + skipped, (size - skipped) & ~(size_t)4095, MADV_HUGEPAGE);
+#endif
+}
+
+static inline void kp_prefetch(const void *address) {
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
+
+/* For a short key, overlapping copies of a fixed size are much quicker than a call. */
+static inline void kp_copy_key(uint8_t *to, const uint8_t *from, size_t size) {
+    if (size >= 16) {
+        for (size_t at = 0; at + 16 < size; at += 16)
+            memcpy(to + at, from + at, 16);
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else if (size >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else {
+        memcpy(to, from, size);
+    }
+}
+
+#endif

@@ -1,0 +1,9 @@
+from collections.abc import Iterator
+
+NOT_TEXT: str
+
+class Chunk:
+    def __len__(self) -> int: ...
+
+def array_chunks(schema_capsule: object, array_capsule: object) -> list[Chunk]: ...
+def stream_chunks(capsule: object) -> Iterator[Chunk]: ...
