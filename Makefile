@@ -11,25 +11,25 @@ run: $(BUILT)
 	@$(BIN)/python -m partitioners.quickstart $${KEYS:+--keys="$$KEYS"} $${BOOTSTRAP:+--bootstrap="$$BOOTSTRAP"} \
 		$${PARTITIONER:+--partitioner="$$PARTITIONER"}
 
-test: $(BUILT) $(TOOLS)
+test: $(TOOLS) $(BUILT)
 	$(BIN)/pytest -q $(ARGS)
 
-lint: $(BUILT) $(TOOLS)
+lint: $(TOOLS) $(BUILT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint src/_native/*.pyx src/_native/*.pxd
 	$(BIN)/mypy
 
-bench: $(BUILT) $(TOOLS)
+bench: $(TOOLS) $(BUILT)
 	$(BIN)/pytest -q benchmarks --ignore=benchmarks/slow --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
 
 # JMH, the largest sizes, the other architecture and the sanitizers. It redraws the chart in docs.
-slow: $(BUILT) $(TOOLS)
+slow: $(TOOLS) $(BUILT)
 	$(BIN)/pip install --quiet --group slow
 	$(BIN)/pytest -q benchmarks/slow --timeout=900 --benchmark-quiet $(ARGS)
 	tests/c/check.sh
 
-fixtures: $(BUILT) $(TOOLS)
+fixtures: $(TOOLS) $(BUILT)
 	$(BIN)/python -m tests.fixtures.record
 
 # What a user installs: a wheel built from the sdist, and the last commit through git.
@@ -51,6 +51,7 @@ $(BUILT): pyproject.toml setup.py $(wildcard src/_native/*) | $(BIN)/python
 	@touch $@
 
 $(TOOLS): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --group dev
+	$(BIN)/pip install --quiet --group dev --editable ".[cli]"
+	@touch $(BUILT)
 	$(BIN)/pip install --quiet --upgrade --target .venv/kafka-python-2 "kafka-python<3"
 	@touch $@

@@ -11,4 +11,5 @@ for source in "$scratch"/dist/*.whl "git+file://$checkout"; do
   "$checkout/.venv/bin/python" -m venv --clear env
   env/bin/pip install --quiet "$source"
   env/bin/python -m partitioners.quickstart | grep 'Sent 240 records'
+  (env/bin/partitioners 2>&1 || true) | grep 'needs its extra'
 done

@@ -8,9 +8,13 @@ cdef dict FORMS = {
     "n": NULLS, "u": OFFSETS, "z": OFFSETS, "U": LARGE_OFFSETS, "Z": LARGE_OFFSETS, "vu": VIEWS, "vz": VIEWS,
     "w": FIXED,
 }
+cdef dict TYPE_NAMES = {
+    **dict.fromkeys("cCsSiIlL", "integers"), **dict.fromkeys("efgd", "decimals"),
+    "b": "booleans", "t": "times", "+": "nested values", "w": "UUIDs or another extension type",
+}
 NOT_TEXT = (
-    "A key's partition depends on how it is serialized: cast the column to text if the topic's keys are "
-    "text, or map it through partitioners.keys (int32, int64, uuid)"
+    "A key's partition depends on how it is serialized: cast numbers to text if the topic's keys are text, "
+    "or pass the values through partitioners.keys, as in map(keys.int64, values) or map(keys.uuid, values)"
 )
 
 
@@ -39,7 +43,7 @@ cdef Column column_for(const Schema* schema) except *:
         raise TypeError("partition_many takes one column of keys, not a table. Select it, as in table['key']")
     # Fixed-size extensions, such as arrow.uuid, hold other bytes than a serializer would write.
     if kind not in FORMS or (kind == "w" and is_extension(schema.metadata)):
-        raise TypeError(f"keys must be strings or bytes, not the Arrow type {kind!r}. {NOT_TEXT}")
+        raise TypeError(f"keys must be strings or bytes, not {TYPE_NAMES.get(kind[0], kind)}. {NOT_TEXT}")
     column.strings.form, column.strings.width = FORMS[kind], int(width or 0)
     return column
 

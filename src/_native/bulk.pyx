@@ -78,7 +78,8 @@ cdef bint point_into(const Strings* strings, int64_t first, Block* block, Keys* 
 cdef class Placement:
     """One call of `partition_many`."""
 
-    cdef readonly array.array result
+    cdef array.array answers
+    cdef Py_ssize_t size
     cdef Rule rule
     cdef Layout layout
     cdef int given_count, partitions
@@ -88,7 +89,7 @@ cdef class Placement:
     cdef readonly bint is_parallel
 
     def __init__(self, Rule rule not None, partitions):
-        self.rule, self.result = rule, array.array("i")
+        self.rule, self.answers = rule, array.array("i")
         self.given_count = checked_count(partitions)
         rule.check_count(self.given_count)
         self.partitions = rule.count_in_use(self.given_count)
@@ -99,16 +100,22 @@ cdef class Placement:
         self.is_parallel = self.is_native and not rule.learns
         self.uses_kernel = self.is_native and rule.is_java
 
+    def reserve(self, Py_ssize_t count):
+        """Size the result once. Growing it later would copy it, because of the hint."""
+        if count > len(self.answers):
+            array.resize(self.answers, count)
+            prefer_huge_pages(self.answers.data.as_ints, count * sizeof(int32_t))
+
     def extend(self, Py_ssize_t count):
         """Make room for more answers, and return the position of the first."""
-        cdef Py_ssize_t first = len(self.result)
-        if count:
-            if first:
-                array.resize_smart(self.result, first + count)
-            else:
-                array.resize(self.result, count)
-            prefer_huge_pages(self.result.data.as_ints + first, count * sizeof(int32_t))
-        return first
+        self.size += count
+        if self.size > len(self.answers):
+            array.resize_smart(self.answers, self.size)
+        return self.size - count
+
+    def result(self):
+        del self.answers[self.size:]
+        return self.answers
 
     cdef inline Span routed(self, Span key) noexcept nogil:
         return key if self.rule.route is None else self.rule.route.cut(key)
@@ -122,7 +129,7 @@ cdef class Placement:
 
     def add_list(self, list keys not None):
         cdef Py_ssize_t total = len(keys), base = self.extend(total), first = 0, position
-        cdef int32_t* out = <int32_t*>self.result.data.as_ints + base
+        cdef int32_t* out = <int32_t*>self.answers.data.as_ints + base
         cdef int count
         while first < total:
             count = <int>min(total - first, <Py_ssize_t>BLOCK_KEYS)
@@ -191,9 +198,9 @@ cdef class Placement:
                 out[row] = self.place_one(copy(key), base + row)
 
     cdef int32_t* checked_rows(self, Chunk chunk, Py_ssize_t base, int64_t first, int64_t end) except? NULL:
-        if not (0 <= first <= end <= chunk.column.length and 0 <= base <= len(self.result) - end):
+        if not (0 <= first <= end <= chunk.column.length and 0 <= base <= len(self.answers) - end):
             raise IndexError("rows outside the chunk or the result")
-        return <int32_t*>self.result.data.as_ints + base
+        return <int32_t*>self.answers.data.as_ints + base
 
     cdef bint hash_rows(self, const Column* column, int64_t first, int count, int32_t* out) noexcept nogil:
         """Run the kernel on a block of a column, and return whether it could take every row."""

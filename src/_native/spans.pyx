@@ -73,6 +73,8 @@ cdef object view_other(object key, Span* span):
     if isinstance(key, (bytearray, memoryview)):
         # A copy, because another thread or a user's callable could resize the original.
         return view(bytes(key), span)
+    if isinstance(key, float) and key != key:
+        raise TypeError("NaN is not a key. Use None for a record with no key")
     raise TypeError(
         f"expected str, bytes, bytearray, memoryview or None, not {type(key).__name__}. A key's partition "
         "depends on how it is serialized: partitioners.keys has int16, int32, int64, uuid and string, "

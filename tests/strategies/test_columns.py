@@ -82,6 +82,9 @@ FORMS = {
     "polars": (TEXT, pl.Series),
     "polars binary": (BINARY, pl.Series),
     "polars categorical": (TEXT, lambda keys: pl.Series(keys, dtype=pl.Categorical)),
+    "polars object": (TEXT, lambda keys: pl.Series(keys, dtype=pl.Object)),
+    "pandas object": (BINARY, lambda keys: pd.Series(keys, dtype=object)),
+    "pandas python": (TEXT, lambda keys: pd.Series(keys, dtype="string[python]")),
     "pandas": (TEXT, pd.Series),
     "pandas category": (TEXT, lambda keys: pd.Series(keys, dtype="category")),
     "pandas index": (TEXT, pd.Index),
@@ -116,6 +119,19 @@ def test_pandas_without_pyarrow(monkeypatch):
     series = pd.Series(["kafka", None, float("nan")], dtype=object)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert java.partition_many(series, 997)[0] == JAVA[b"kafka"]
+
+
+def test_pandas_bytes_are_not_cut_at_a_zero():
+    assert list(java.partition_many(pd.Series(np.array([b"a\0b"])), 997)) == [JAVA[b"a\0b"]]
+
+
+def test_threads_share_many_small_chunks_of_a_stream():
+    column = pa.chunked_array([pa.array(BINARY)] * 150)
+
+    class Unsized:
+        __arrow_c_stream__ = column.__arrow_c_stream__
+
+    assert list(java.partition_many(Unsized(), 997, threads=3)) == expected(BINARY) * 150
 
 
 def test_all_nulls_and_all_empty():
@@ -189,7 +205,10 @@ def test_a_key_that_cannot_be_placed_is_pointed_out(make):
         (b"key", "put this one in a list"),
         ([1], "partitioners.keys"),
         (np.arange(3), "partitioners.keys"),
-        (pa.array([1.5]), "cast the column to text"),
+        (pa.array([1.5]), "not decimals.*cast numbers to text"),
+        (pl.Series([uuid.uuid4()]), "partitioners.keys"),
+        (pd.Series([1, "a"]), "partitioners.keys"),
+        (["a", float("nan")], "Use None"),
         (pl.Series([1]), "partitioners.keys"),
         (pd.Series([1], dtype="category"), "partitioners.keys"),
         (pa.array([uuid.uuid4().bytes], pa.uuid()), "partitioners.keys"),

@@ -45,6 +45,7 @@ group.initial.rebalance.delay.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
 log.index.size.max.bytes=65536
+log.cleaner.backoff.ms=200
 """
 
 

@@ -29,7 +29,7 @@ class Settings:
     """A client's settings, split into our checked choices and the rest."""
 
     def __init__(self, spec: Spec) -> None:
-        source, own, self.others = _split(spec)
+        source, own, self.others = split(spec)
         topics = own.pop("topics", {})
         self.default = Choice(source, own)
         self.by_topic: dict[str, Choice] = {}
@@ -47,7 +47,7 @@ class Settings:
         return [self.default, *self.by_topic.values()]
 
     def _topic_choice(self, spec: Spec) -> Choice:
-        source, own, others = _split(spec)
+        source, own, others = split(spec)
         for name in others:
             raise ConfigError(
                 f"{values.quote(name)} cannot be set for one topic. "
@@ -58,7 +58,7 @@ class Settings:
         return Choice(source, own, self.default.max_block_ms)
 
 
-def _split(spec: Spec) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+def split(spec: Spec) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """Return the `partitioner` value, our other settings by their short names, and everything else."""
     if not isinstance(spec, Mapping):
         return spec, {}, {}

@@ -1,0 +1,5 @@
+import sys
+
+from partitioners.cli import main
+
+sys.exit(main())

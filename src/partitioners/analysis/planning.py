@@ -1,0 +1,226 @@
+"""Tries strategies on a user's own keys."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from partitioners.analysis import suggestions
+from partitioners.analysis.counts import KeyCounts, Numbers
+from partitioners.analysis.where import configured, require_key_only
+from partitioners.errors import ConfigError
+from partitioners.records import Order
+from partitioners.strategies import assignments, create, values
+from partitioners.strategies.fields import parse_field
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.registry import BUILT_IN
+from partitioners.strategies.settings import split
+
+_TOP = 10
+_READING = {"route.by", "region.from", "separator", "max.block.ms"}
+# As the detector of `spread` has it: a twentieth of a partition's even share.
+_HOT_FRACTION = 20
+
+
+@dataclass(frozen=True)
+class TopKey:
+    key: bytes
+    records: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Moved:
+    keys: float
+    traffic: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    settings: dict[str, Any]
+    order: Order
+    load: list[int]
+    max_over_mean: float
+    #: True where placement depends on the order of arrival, which counted keys do not have.
+    is_estimate: bool = False
+    moved: Moved | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    partitions: int
+    #: The records that have a key. The loads leave out the `keyless` ones.
+    records: int
+    keyless: int
+    distinct_keys: int
+    top_keys: list[TopKey]
+    strategies: dict[str, Outcome]
+    #: No strategy that keeps each key in order can have a lower `max_over_mean`.
+    best_ordered: float
+    #: The one of `strategies` that the settings describe, or else `java`.
+    current: str
+    recommended: str
+    grow_to: int | None
+    moved_from: str | None
+
+
+@dataclass
+class _Trial:
+    settings: dict[str, Any]
+    strategy: Strategy
+    load: Any = 0
+    moved: list[int] = field(default_factory=lambda: [0, 0])
+
+
+def plan(
+    counts: KeyCounts,
+    partitions: int,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    topic: str | None = None,
+    grow_to: int | None = None,
+    moved_from: str | None = None,
+) -> Plan:
+    """Compare strategies on these keys, with the one in `settings` if there is one.
+
+    With `grow_to`, or the strategy to be `moved_from`, each outcome also says what would move.
+    """
+    partitions = values.integer("partitions", partitions, least=1, most=assignments.MOST_PARTITIONS)
+    if grow_to is not None:
+        grow_to = values.integer(
+            "the count to grow to", grow_to, least=partitions + 1, most=assignments.MOST_PARTITIONS
+        )
+    if not counts.records:
+        raise ValueError("there are no keys to plan with")
+    source, own, _ = split(settings or {})
+    if "topics" in own:
+        chosen = create(settings or {}, topic)
+        source, own = chosen.name if chosen.name in BUILT_IN else chosen.source, dict(chosen.settings)
+    separator = values.separator(own.get("separator", ":"))
+    routing = _routing(own, "route.by")
+    route = parse_field("partitioner.route.by", own.get("route.by", "key"), separator)
+    java = {"partitioner": "java", **routing}
+    require_key_only(create(java))
+    routed = counts if route.name == "key" else counts.by(route, separator, "routed")
+    head = routed.top(suggestions.HEAD)
+
+    tried = {"java": java, "consistent_random": java | {"partitioner": "consistent_random"}}
+    if grow_to:
+        tried["stable"] = java | {"partitioner": "stable", "partitioner.base": partitions}
+    if isolation := suggestions.isolation(head, counts.records, partitions):
+        tried["isolate"] = java | isolation
+    if "region.from" in own:
+        region = parse_field("partitioner.region.from", own["region.from"], separator)
+        shares = suggestions.region_shares(counts.by(region, separator, "regions"), partitions)
+        tried["region"] = shares | routing | _routing(own, "region.from")
+    suggested, current = list(tried), "java"
+    # Without a strategy, or with `region` and no regions, the settings only say how to read the keys.
+    if (source is not None and (source != "region" or "regions" in own)) or own.keys() - _READING:
+        given = {"partitioner": source} | {f"partitioner.{name}": value for name, value in own.items()}
+        [name] = configured(given)
+        current = "yours" if tried.get(name, given) != given else name
+        tried[current] = given
+
+    trials = {name: _Trial(each, create(each)) for name, each in tried.items()}
+    for trial in trials.values():
+        require_key_only(trial.strategy)
+    before = None if moved_from is None else create(moved_from)
+    if before is not None and before.order == "none":
+        raise ConfigError(f"{before.name} gives a key no fixed partition, so nothing can be said to move")
+    _measure(counts, [t for t in trials.values() if t.strategy.order != "none"], partitions, grow_to, before)
+
+    outcomes = {}
+    for name, trial in trials.items():
+        moved = Moved(trial.moved[0] / counts.distinct_keys, trial.moved[1] / counts.records)
+        if trial.strategy.order != "none":
+            outcomes[name] = _outcome(trial.settings, trial.load, moved if grow_to or before else None)
+    for name, each in {**_unordered(java), **tried}.items():
+        if name not in outcomes:
+            outcomes[name] = _outcome(each, _levelled(each, outcomes["java"].load, head), None)
+    return Plan(
+        partitions=partitions,
+        records=counts.records,
+        keyless=counts.keyless,
+        distinct_keys=counts.distinct_keys,
+        top_keys=_as_top_keys(head, counts.records),
+        strategies=outcomes,
+        best_ordered=max(1.0, head[0][1] * partitions / counts.records),
+        current=current,
+        recommended=_recommend(outcomes, suggested),
+        grow_to=grow_to,
+        moved_from=None if before is None else before.name,
+    )
+
+
+def max_over_mean(load: Sequence[int]) -> float:
+    return max(load) * len(load) / sum(load) if any(load) else 0.0
+
+
+def top_keys(counts: KeyCounts) -> list[TopKey]:
+    return _as_top_keys(counts.top(_TOP), counts.records)
+
+
+def _as_top_keys(head: list[tuple[bytes, int]], records: int) -> list[TopKey]:
+    return [TopKey(key, count, count / records) for key, count in head[:_TOP]]
+
+
+def _routing(own: Mapping[str, Any], setting: str) -> dict[str, Any]:
+    names = [setting, "separator"] if str(own.get(setting)).strip().lower() == "prefix" else [setting]
+    return {f"partitioner.{name}": own[name] for name in names if name in own}
+
+
+def _measure(
+    counts: KeyCounts, trials: list[_Trial], partitions: int, grow_to: int | None, before: Strategy | None
+) -> None:
+    def add(trial: _Trial, keys: pa.Array, records: Numbers, earlier: Any) -> None:
+        placed = np.asarray(trial.strategy.partition_many(keys, partitions))
+        trial.load = trial.load + np.bincount(placed, records, partitions).astype(np.int64)
+        if grow_to or before:
+            after = np.asarray(trial.strategy.partition_many(keys, grow_to)) if grow_to else placed
+            moves = after != (placed if earlier is None else earlier)
+            trial.moved[0] += int(moves.sum())
+            trial.moved[1] += int(records[moves].sum())
+
+    with ThreadPoolExecutor() as pool:
+        for keys, records in counts.batches():
+            earlier = None if before is None else np.asarray(before.partition_many(keys, partitions))
+            for added in [pool.submit(add, trial, keys, records, earlier) for trial in trials]:
+                added.result()
+
+
+def _unordered(java: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    spread = java | {"partitioner": "hot_key", "partitioner.hot.mode": "spread"}
+    return {"spread": spread, "round_robin": {"partitioner": "round_robin"}}
+
+
+def _levelled(settings: dict[str, Any], java_load: list[int], head: list[tuple[bytes, int]]) -> Numbers:
+    """Estimate a strategy that keeps no order: the records it is free to place fill the emptiest first."""
+    partitions, records = len(java_load), sum(java_load)
+    fixed = np.zeros(partitions, np.int64)
+    if create(settings).name == "hot_key":
+        fixed += java_load
+        for key, count in head:
+            if count * partitions * _HOT_FRACTION >= records:
+                fixed[create("java").partition(key, partitions)] -= count
+    rising = np.sort(fixed)
+    levels = (np.cumsum(rising) + records - fixed.sum()) / np.arange(1, partitions + 1)
+    load = np.maximum(fixed, int(levels.min()))
+    load[np.argsort(load)[: records - load.sum()]] += 1
+    return load
+
+
+def _outcome(settings: dict[str, Any], load: Numbers, moved: Moved | None) -> Outcome:
+    order = create(settings).order
+    return Outcome(settings, order, load.tolist(), max_over_mean(load.tolist()), order == "none", moved)
+
+
+def _recommend(outcomes: dict[str, Outcome], suggested: list[str]) -> str:
+    for asked_for in ("region", "stable"):  # by region.from, and by growth
+        if asked_for in suggested:
+            return asked_for
+    java = outcomes["java"].max_over_mean
+    gains = "isolate" in suggested and outcomes["isolate"].max_over_mean < java * suggestions.WORTHWHILE
+    return "isolate" if gains else "java"

@@ -1,0 +1,62 @@
+"""Where each client puts a key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from partitioners.records import Data
+from partitioners.strategies import create
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.settings import split
+
+#: One name for each distinct rule, with who uses it.
+CLIENTS = {
+    "java": "Java, kafka-python, aiokafka",
+    "consistent_random": "confluent-kafka, librdkafka",
+    "sarama": "sarama, kafka-go",
+    "sarama_reference": "their ReferenceHash",
+    "kafkajs_legacy": "kafkajs 1",
+    "java_hashcode": "key.hashCode() in Java",
+    "murmur3": "Guava's murmur3",
+}
+#: Names that place every non-empty key as one of those does.
+ALIASES = {
+    "murmur2": "java",
+    "murmur2_random": "java",
+    "consistent": "consistent_random",
+    "fnv1a": "sarama",
+    "fnv1a_random": "sarama",
+}
+
+
+def which(key: Data, partitions: int, settings: Mapping[str, Any] | None = None) -> dict[str, int | None]:
+    """Map each client's name, and the strategy in `settings`, to the key's fixed partition, or None."""
+    strategies = {name: create(name) for name in [*CLIENTS, *ALIASES]} | configured(settings or {})
+    return {name: fixed_partition(strategy, key, partitions) for name, strategy in strategies.items()}
+
+
+def configured(settings: Mapping[str, Any], topic: str | None = None) -> dict[str, Strategy]:
+    """Return the user's strategy, if there is one, under a name that hides no client's."""
+    source, own, _ = split(settings)
+    if source is None and not own:
+        return {}
+    strategy = create(settings, topic)
+    is_taken = strategy.name in {*CLIENTS, *ALIASES} and strategy.settings
+    return {"yours" if is_taken else strategy.name: strategy}
+
+
+def fixed_partition(strategy: Strategy, key: Data, partitions: int) -> int | None:
+    partition = strategy.partition(key, partitions)
+    return None if strategy.order == "none" or (not key and spreads_empty_keys(strategy)) else partition
+
+
+def spreads_empty_keys(strategy: Strategy) -> bool:
+    return getattr(strategy, "shortest_hashed", 0) > 0
+
+
+def require_key_only(strategy: Strategy) -> None:
+    for setting, field in strategy.fields.items():
+        if field.name.startswith(("header:", "json:")):
+            raise ValueError(
+                f"partitioner.{setting}={field.name!r} is not in the key, and only keys are analysed. "
+                "Export that field as a column, and plan with it as the key"
+            )

@@ -1,0 +1,156 @@
+"""The commands, and how their errors end."""
+
+import os
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+import duckdb
+from confluent_kafka import KafkaException
+
+from partitioners import analysis
+from partitioners.analysis import text
+from partitioners.analysis.where import configured, require_key_only
+from partitioners.cli import display, options, reports
+
+Settings = dict[str, Any]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kafka-partitioners")
+def partitioners() -> None:
+    """Where does this key go, how skewed is my topic, and who broke its order?
+
+    \b
+    Example:
+      partitioners which order-7 -n 12
+    """
+
+
+@partitioners.command()
+@click.argument("keys", nargs=-1, required=True, metavar="KEY...")
+@click.option(
+    "-n", "--partitions", type=click.IntRange(1, 2**31 - 1), metavar="N", required=True, help="How many."
+)
+@options.key_type
+@options.common
+def which(keys: Sequence[str], partitions: int, key_type: str, settings: Settings, as_json: bool) -> None:
+    """Show where each client puts a key, and the strategy given with -X.
+
+    \b
+    Examples:
+      partitioners which order-7 order-8 -n 12
+      partitioners which -n 12 --key-type int64 -- -1234
+    """
+    own = configured(settings)
+    for strategy in own.values():
+        require_key_only(strategy)
+    found = {key: analysis.which(text.serialize(key, key_type), partitions, settings) for key in keys}
+    if as_json:
+        display.print_json(found)
+    else:
+        reports.which(found, partitions, list(own))
+
+
+@partitioners.command()
+@click.argument("file", required=False)
+@click.option(
+    "-n", "--partitions", type=options.COUNT, metavar="N", help="How many. Default: those of --topic."
+)
+@click.option("--column", metavar="NAME", help="The keys' column in CSV, TSV, JSON Lines or Parquet.")
+@click.option("--count-column", metavar="NAME", help="The column that says how many records each key has.")
+@options.key_type
+@click.option("--topic", help="Read the keys from this topic, in place of FILE.")
+@options.brokers
+@options.bounds
+@click.option("--grow-to", type=options.COUNT, metavar="N", help="Show what moves if the topic grows to N.")
+@click.option("--from", "moved_from", metavar="NAME", help="Show what moves in a change from this strategy.")
+@options.common
+def plan(
+    file: str | None,
+    partitions: int | None,
+    topic: str | None,
+    last: int | None,
+    since: datetime | None,
+    grow_to: int | None,
+    moved_from: str | None,
+    settings: Settings,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Try the strategies on your own keys, and suggest settings.
+
+    FILE has one key a line, or is a table, and may be gzipped. Without it, or as -, it is standard input.
+    In a table with no header, give columns by number.
+
+    \b
+    Examples:
+      partitioners plan keys.txt -n 12 --grow-to 16
+      partitioners plan orders.csv --column city -n 12
+      partitioners plan --topic orders -b localhost:9092 \\
+        -X partitioner.region.from=prefix
+    """
+    with display.progress("Reading keys") as progress:
+        if topic is not None:
+            if file or reading["column"] or reading["count_column"] or reading["key_type"] != "string":
+                raise click.UsageError("--topic goes with no FILE, --column, --count-column or --key-type")
+            counts, found = analysis.count_topic(topic, settings, last=last, since=since, progress=progress)
+            partitions = partitions or found
+        elif partitions is None:
+            raise click.UsageError("give the number of partitions, as in -n 12")
+        elif last or since:
+            raise click.UsageError("--last and --since go with --topic")
+        elif file is None and sys.stdin.isatty():
+            raise click.UsageError("give a FILE of keys, or --topic")
+        else:
+            counts = analysis.count_file(sys.stdin.buffer if file in (None, "-") else file, **reading)
+        with counts:
+            result = analysis.plan(
+                counts, partitions, settings, topic=topic, grow_to=grow_to, moved_from=moved_from
+            )
+    display.print_json(result) if as_json else reports.plan(result)
+
+
+@partitioners.command()
+@click.argument("topic")
+@options.brokers
+@options.bounds
+@options.common
+def audit(topic: str, last: int | None, since: datetime | None, settings: Settings, as_json: bool) -> int:
+    """Find a topic's skew, its writers and its split keys.
+
+    It joins no group and commits nothing. The exit status is 1 if any key is on more than one partition.
+
+    \b
+    Examples:
+      partitioners audit orders -b localhost:9092
+      partitioners audit orders -F client.properties --since 2h
+    """
+    with display.progress("Reading the topic") as progress:
+        result = analysis.audit(topic, settings, last=last, since=since, progress=progress)
+    display.print_json(result) if as_json else reports.audit(result)
+    return int(result.split_keys > 0)
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return partitioners.main(arguments or ["--help"], "partitioners", standalone_mode=False) or 0
+    except click.Abort:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except click.ClickException as error:
+        problem = error.format_message()
+    except KafkaException as error:
+        problem = error.args[0].str()
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (ValueError, TypeError, duckdb.Error) as error:
+        problem = str(error)
+    except Exception as error:  # from a user's own partitioner; status 1 would read as a split key
+        problem = f"{type(error).__name__}: {error}"
+    print(f"error: {display.inert(' '.join(problem.split()))}", file=sys.stderr)
+    return 2

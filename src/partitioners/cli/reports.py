@@ -1,0 +1,113 @@
+"""What each command prints."""
+
+import os
+
+from partitioners.analysis import Audit, Plan
+from partitioners.analysis.where import CLIENTS
+from partitioners.cli import display
+from partitioners.cli.display import heading, say, table
+
+_KEYS_ACROSS = 3
+_MOST_PLACES = 4
+_ORDERS = {"topic": "the topic", "key": "each key", "subkey": "key and field", "none": "nothing"}
+_CAUSES = {
+    "clients_disagree": "Likely cause: two clients disagree on where keys go. Give them one partitioner.",
+    "topic_grew": "Likely cause: the topic grew, and keys moved. Their older records stay where they were.",
+    "unknown": (
+        "The cause is unknown: a writer may ignore keys, route by a header or choose partitions itself. "
+        "Give its settings with -X to try them."
+    ),
+}
+
+
+def which(found: dict[str, dict[str, int | None]], partitions: int, own: list[str]) -> None:
+    keys, users = list(found), {**CLIENTS, **dict.fromkeys(own, "your settings")}
+    say(f"Over {partitions:,} partitions:")
+    for first in range(0, len(keys), _KEYS_ACROSS):
+        some = keys[first : first + _KEYS_ACROSS]
+        say()
+        columns = [
+            "partitioner",
+            *(">" + display.key(os.fsencode(key), 36 // len(some)) for key in some),
+            "used by",
+        ]
+        cells = {
+            name: ["any" if found[key][name] is None else found[key][name] for key in some] for name in users
+        }
+        table(columns, ([name, *cells[name], users[name]] for name in users))
+
+
+def plan(result: Plan) -> None:
+    say(f"{result.records:,} records, {result.distinct_keys:,} keys, {result.partitions:,} partitions")
+    if result.keyless:
+        say(f"{result.keyless:,} more have no key, and are left out.")
+    heading(f"Load under {result.current}")
+    display.load(result.strategies[result.current].load)
+    display.top_keys(result.top_keys)
+
+    heading("Strategies")
+    moving = bool(result.grow_to or result.moved_from)
+    rows = []
+    for name, outcome in result.strategies.items():
+        rows.append([name, f"{'~' * outcome.is_estimate}{outcome.max_over_mean:.2f}", _ORDERS[outcome.order]])
+        if outcome.moved:
+            rows[-1] += [f"{outcome.moved.keys:.1%}", f"{outcome.moved.traffic:.1%}"]
+    table(["strategy", ">busiest/mean", "keeps in order", *[">keys moved", ">traffic moved"] * moving], rows)
+    if moving:
+        before = f"{result.moved_from or 'the same strategy'} over {result.partitions}"
+        say(f"Moves are from {before} to each strategy over {result.grow_to or result.partitions}.")
+    say(f"~ is an estimate. No strategy that keeps each key in order can beat {result.best_ordered:.2f}.")
+
+    best = result.strategies[result.recommended]
+    heading(
+        f"Settings to paste (busiest/mean {best.max_over_mean:.2f}, keeping {_ORDERS[best.order]} in order)"
+    )
+    for name, value in best.settings.items():
+        say(f"{name}={value}", wrap=False)
+
+
+def audit(result: Audit) -> None:
+    if not result.records:
+        say(f"{result.topic} has {result.partitions:,} partitions, and no records in the range read.")
+        return
+    say(
+        f"{result.topic}: {result.records:,} records ({result.keyless:,} with no key), "
+        f"{result.distinct_keys:,} distinct keys, {result.partitions:,} partitions"
+    )
+    heading(f"Load (busiest/mean {result.max_over_mean:.2f})")
+    display.load(result.load)
+    if result.distinct_keys:
+        display.top_keys(result.top_keys)
+        _writers(result)
+    if not result.split_keys:
+        heading("No key is on more than one partition.")
+        return
+    heading(f"Keys on more than one partition: {result.split_keys:,}")
+    rows = []
+    for example in result.split_examples:
+        for position, place in enumerate(example.places[:_MOST_PLACES]):
+            name = "" if position else display.key(example.key, 28)
+            rows.append([name, place.partition, f"{place.records:,}", ", ".join(place.explained_by) or "?"])
+        if len(example.places) > _MOST_PLACES:
+            rows.append(["", "...", "", f"{len(example.places)} partitions in all"])
+    table(["key", ">partition", ">records", "placed by"], rows)
+    say()
+    for cause in result.causes:
+        say(_CAUSES[cause])
+
+
+def _writers(result: Audit) -> None:
+    heading("Written by")
+    if result.partitions == 1:
+        say("With one partition, every partitioner agrees.")
+    elif not result.writers:
+        say("No known partitioner explains these keys better than chance.")
+    else:
+        rows = []
+        for writer in result.writers:
+            note = f"base={writer.settings['base']}" if writer.settings else CLIENTS.get(writer.name, "")
+            count = f"{writer.partitions}{'' if writer.partitions == result.partitions else ' (earlier)'}"
+            rows.append([writer.name, count, f"{writer.share:.1%}", note])
+        table(["partitioner", "partitions", ">explains", ""], rows)
+        if result.unexplained >= 0.001:
+            say(f"{result.unexplained:.1%} of keyed records fit none of them.")
