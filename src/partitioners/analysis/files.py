@@ -140,9 +140,10 @@ class _File:
         )
         row = f"concat_ws({literal(header.separator)}, {', '.join(cells)})"
         misfit = f"error('the row \"' || left({row}, 60) || '\" does not have {width} columns')"
+        has_text = _has_text(f"concat({', '.join(cells)})")
         check = (
-            f"CASE WHEN NOT coalesce(t{key} >= '!', false) AND NOT {_has_text('concat(' + ', '.join(cells) + ')')} "
-            f"THEN false WHEN t{last} IS NULL OR t{width} <> '' THEN {misfit} ELSE true END"
+            f"CASE WHEN NOT coalesce(t{key} >= '!', false) AND NOT {has_text} THEN false "
+            f"WHEN t{last} IS NULL OR t{width} <> '' THEN {misfit} ELSE true END"
         )
         return f"SELECT {', '.join(picked)} FROM read_csv({self._quoted_path()}, {options}) WHERE {check}"
 
