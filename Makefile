@@ -51,7 +51,7 @@ $(BUILT): pyproject.toml setup.py $(wildcard src/_native/*) | $(BIN)/python
 	@touch $@
 
 $(TOOLS): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --group dev --editable ".[cli]"
+	$(BIN)/pip install --quiet --group dev --editable ".[cli,sql]"
 	@touch $(BUILT)
 	$(BIN)/pip install --quiet --upgrade --target .venv/kafka-python-2 "kafka-python<3"
 	@touch $@

@@ -11,6 +11,8 @@ import time
 
 import pytest
 
+from tests.conftest import broker, pytest_runtest_makereport  # noqa: F401
+
 ROWS = []
 NOTES = []
 
@@ -21,8 +23,11 @@ class Race:
         self._seconds = {}
         self._fallen = []
 
-    def run(self, contenders, *, items, rounds=25, between=lambda: None):
-        """`contenders` maps each name to a function that handles `items` items, or to (function, items)."""
+    def run(self, contenders, *, items, rounds=25, between=lambda: None, self_timed=False):
+        """`contenders` maps each name to a function that handles `items` items, or to (function, items).
+
+        With `self_timed`, each function returns the seconds that count, and leaves out its own set-up.
+        """
         entries = {
             name: entry if isinstance(entry, tuple) else (entry, items) for name, entry in contenders.items()
         }
@@ -33,10 +38,11 @@ class Race:
             order.append(order.pop(0))
             for name in order:
                 function, count = entries[name]
-                gc.disable()
+                if not self_timed:
+                    gc.disable()
                 started = time.perf_counter()
-                function()
-                self._seconds[name].append((time.perf_counter() - started) / count)
+                result = function()
+                self._seconds[name].append((result if self_timed else time.perf_counter() - started) / count)
                 gc.enable()
                 between()
 

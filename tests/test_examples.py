@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -9,6 +10,8 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
+from partitioners import Producer
+from tests.support.broker import wait_until
 from tests.support.clients import read_all
 from tests.support.recorded import java_placement
 
@@ -32,6 +35,8 @@ def test_prefork(environment, cluster):
             "--workers",
             "2",
             "--preload",
+            "--graceful-timeout",
+            "3",
             "--bind",
             f"fd://{listener.fileno()}",
         ]
@@ -65,3 +70,47 @@ def test_dask_backfill(tmp_path):
     assert {
         row["key"]: row["partition"] for row in parquet.read_table(tmp_path / "out").to_pylist()
     } == expected
+
+
+def test_retry_dead_letters(broker):
+    topic = broker.create_topic(2)
+    dead = broker.create_topic(1, f"{topic}.dead")
+    line, down = (
+        [sys.executable, EXAMPLES / "retry_dead_letters.py", broker.bootstrap, topic],
+        os.environ | {"WAREHOUSE": "down"},
+    )
+    with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java"}) as producer:
+        producer.produce(topic, key="order-7")
+    with subprocess.Popen([*line, "serve"], env=down) as service:
+        try:
+            wait_until(lambda: read_all(broker.bootstrap, dead))
+        finally:
+            service.terminate()
+    assert service.returncode == 0
+    runs = [subprocess.check_output([*line, "retry"], env=env, text=True) for env in (down, None, None)]
+    assert runs == ["", "shipped b'order-7'\n", ""]
+    assert [dict(r.headers())["partitioners.origin.topic"] for r in read_all(broker.bootstrap, dead)] == [
+        topic.encode()
+    ] * 2
+
+
+def test_orders_to_payments_is_exactly_once_across_kills(broker):
+    orders, *outputs = (broker.create_topic(3) for _ in range(3))
+    with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java"}) as producer:
+        for number in range(90):
+            producer.produce(
+                orders, json.dumps({"id": number, "price": 5, "item": f"item-{number % 7}"}), str(number)
+            )
+
+    def written(topic):
+        return sorted(json.loads(record.value())["order"] for record in read_all(broker.bootstrap, topic))
+
+    for goal in (20, 50, 90):
+        with subprocess.Popen(
+            [sys.executable, EXAMPLES / "orders_to_payments.py", broker.bootstrap, orders, *outputs, orders]
+        ) as service:
+            try:
+                wait_until(lambda goal=goal: len(written(outputs[1])) >= goal, 60)
+            finally:
+                service.kill()
+    assert [written(topic) for topic in outputs] == [list(range(90))] * 2

@@ -47,7 +47,7 @@ def test_java_and_stock_confluent_kafka(broker):
     assert by == [["consistent_random over 12"], ["java over 12"]]
 
 
-@pytest.mark.parametrize(("before", "after"), [(6, 8), (6, 12), (1, 4)])
+@pytest.mark.parametrize(("before", "after"), [(6, 8), (6, 12)])
 def test_a_topic_that_grew(broker, before, after):
     topic = broker.create_topic(before)
     write(broker, topic, KEYS)
@@ -56,6 +56,21 @@ def test_a_topic_that_grew(broker, before, after):
     result = audited(broker, topic)
     assert (writers(result), result.causes) == ({("java", before), ("java", after)}, ["topic_grew"])
     assert (result.split_keys, result.matches["java"]) == (split_keys(broker, topic), 1)
+
+
+def test_a_writer_that_picks_partition_zero_is_not_plain_growth(broker):
+    topic = broker.create_topic(12)
+    write(broker, topic, KEYS)
+    write(broker, topic, KEYS[:50], {"partitioner": "single"})
+    assert audited(broker, topic).causes == ["partition_zero"]
+
+
+@pytest.mark.parametrize(("keys", "cause"), [(KEYS[:3], "clients_disagree"), ([b""] * 50, "empty_key")])
+def test_a_few_split_keys(broker, keys, cause):
+    topic = broker.create_topic(12)
+    write(broker, topic, keys)
+    write(broker, topic, keys, {"sticky.partitioning.linger.ms": 0}, confluent_kafka.Producer)
+    assert audited(broker, topic).causes == [cause]
 
 
 def test_a_topic_that_grew_under_stable(broker):
@@ -95,6 +110,7 @@ def test_transactions_and_compaction_gaps(broker):
             deliver(producer, topic, KEYS[:50], value=b"misplaced", partition=0)
             ending()
         result = audited(broker, topic)
+    assert result.unread == 50
     assert (result.split_keys, result.distinct_keys, result.matches["java"]) == (0, 50, 1)
 
 

@@ -45,6 +45,9 @@ TABLES = {
     "tabs": CSV.replace(",", "\t"),
     "padded": CSV.replace(",", " , "),
     "title": "Orders by key, May\n\nkey\n,,\n" + CSV.replace("key", "KEY"),
+    "padded title": "Key,,\n" + CSV,
+    "title of two lines": '"Orders\nin May",,\n' + CSV,
+    "mixed endings": "Orders\r\n" + CSV,
     "blank rows": CSV.replace("x\n", "x\n\n,,\n \n"),
     "quotes": "\n".join(
         '"' + row.replace(",", '","').replace("x", 'x,""y""\nz') + '"' for row in CSV.splitlines()
@@ -79,7 +82,7 @@ def test_a_line_is_one_key_whatever_it_holds():
         ("key;N\na;2\nb; 3 \na;1.0\nc;0\n;4\n", ("key", "n")),
         ('{"key": "a", "n": 3}\n{"key": "b", "n": "3"}\n{"n": 4}', ("key", "n")),
         (as_parquet(key=["a", "b", None], n=[3.0, 3.0, 4.0]), ("key", "n")),
-        (",4\na,3\nb,3\n", ("1", "2")),
+        (",4\na,1\nb,3\na,2\n", ("1", "2")),
     ],
     ids=["CSV", "JSON Lines", "Parquet", "no header"],
 )
@@ -108,6 +111,10 @@ def test_key_types(tmp_path, key_type, text, expected):
         (CSV, {"column": "user"}, "no column 'user'. The columns are 'id', 'key', 'note'"),
         ("Key,KEY\na,b\n", {"column": "key"}, "2 columns are named 'key'"),
         ("key,n\na,1\nb,c,1\n", {"column": "key"}, "b,c,1.*2 columns"),
+        ('key\tv\na\t"stray\n' + "b\t1\n" * 500, {"column": "key"}, "quote"),
+        ('key,v\n"a"b,1\n', {"column": "key"}, "quote"),
+        ("By,key\nkey,n\na,1\n", {"column": "key"}, "could each be the header"),
+        ("a\nb\n".encode("utf-16-le"), {}, "not UTF-8"),
         ("n,key\n1,a\nTotal\n", {"column": "key"}, "Total.*2 columns"),
         ("key;n\na;1,234\n", {"column": "key", "count_column": "n"}, '"1,234" is not a plain whole number'),
         ("key,n\na,1.000\n", {"column": "key", "count_column": "n"}, "1.000"),

@@ -71,3 +71,16 @@ def test_what_moves_in_a_change_of_strategy():
     result = planned({"TT0124": 3, "": 1}, 15, {"partitioner": "single"}, moved_from="consistent")
     assert result.current == "single"
     assert (result.strategies["single"].moved.keys, result.strategies["single"].moved.traffic) == (0.5, 0.75)
+
+
+def test_growth_is_measured_from_the_strategy_in_use():
+    result = planned(
+        distinct_keys(20_000), 12, {"partitioner": "stable", "partitioner.base": "6"}, grow_to=16
+    )
+    assert result.strategies[result.recommended].settings["partitioner.base"] == "6"
+    assert result.strategies["stable"].moved.keys > 0.5
+
+
+def test_no_partition_is_left_idle_for_regions_that_do_not_exist():
+    keys = [f"{region}:{number}" for region in ("eu", "us") for number in range(2000)]
+    assert planned(keys, 4, {"partitioner.region.from": "prefix"}).strategies["region"].max_over_mean < 1.1

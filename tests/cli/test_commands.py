@@ -86,6 +86,7 @@ def test_keys_cannot_act_as_markup_or_escapes(run, tmp_path):
         ("which k -n 3 -X partitioner=jav", "Did you mean 'java'"),
         ("which k -n 3 -X partitioner=java -X partitioner.route.by=header:h", "only keys are analysed"),
         ("which k -n 3 -X hunter2", "-X number 1 is not NAME=VALUE"),
+        ("which k -n 3 -X partitoner=java", "Did you mean 'partitioner'"),
         ("which k -n 3 -F absent", "absent: No such file"),
         ("plan '\x1b[2J' -n 3", r"\x1b[2J: No such file"),
         ("plan README.md", "give the number of partitions"),

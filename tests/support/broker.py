@@ -46,6 +46,11 @@ broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
 log.index.size.max.bytes=65536
 log.cleaner.backoff.ms=200
+group.min.session.timeout.ms=1000
+group.consumer.min.session.timeout.ms=3000
+group.consumer.session.timeout.ms=3000
+group.consumer.min.heartbeat.interval.ms=200
+group.consumer.heartbeat.interval.ms=200
 """
 
 

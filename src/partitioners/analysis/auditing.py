@@ -1,5 +1,6 @@
 """Audits a live topic: its skew, who wrote it, and the keys that are on more than one partition."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 
 _SAMPLE = 4000
-_EXAMPLES = 5
+_EXAMPLES, _DIAGNOSED = 5, 200
+# Rarer causes than this are probably matches by chance.
+_USUAL = 0.25
+_COMMON_CLIENTS = ("java", "consistent_random", "sarama")
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Audit:
     partitions: int
     records: int
     keyless: int
+    #: The offsets behind an open transaction, which could not be checked.
+    unread: int
     distinct_keys: int
     load: list[int]
     max_over_mean: float
@@ -59,7 +65,7 @@ class Audit:
     unexplained: float
     split_keys: int
     split_examples: list[SplitKey]
-    #: Any of "clients_disagree", "topic_grew" and "unknown", if keys are split.
+    #: Why keys are split: clients_disagree, topic_grew, partition_zero, empty_key or unknown.
     causes: list[str]
 
 
@@ -77,7 +83,7 @@ def audit(
     """
     own = {name: s for name, s in configured(settings, topic).items() if s.order in ("key", "topic")}
     with closing(Database()) as database:
-        partitions = read_into(database, topic, settings, last, since, progress)
+        partitions, unread = read_into(database, topic, settings, last, since, progress)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
         counts = KeyCounts(database, "SELECT key, n FROM seen")
@@ -96,11 +102,13 @@ def audit(
         )
         matches = dict(zip(by_name, shares, strict=False))
         split_keys = database.row("SELECT count(*) FROM splits")[0]
+        examples, causes = _diagnose(database, writers, partitions)
         return Audit(
             topic=topic,
             partitions=partitions,
             records=sum(loads),
             keyless=counts.keyless,
+            unread=unread,
             distinct_keys=counts.distinct_keys,
             load=loads,
             max_over_mean=max_over_mean(loads),
@@ -112,8 +120,8 @@ def audit(
             ],
             unexplained=1 - explained if counts.records else 0.0,
             split_keys=split_keys,
-            split_examples=_examples(database, writers),
-            causes=_causes(writers) if split_keys else [],
+            split_examples=examples,
+            causes=causes,
         )
 
 
@@ -143,27 +151,40 @@ def _shares(database: Database, groups: list[list[Rule]], records: int) -> list[
     return [total / (records or 1) for total in totals]
 
 
-def _examples(database: Database, writers: list[Rule]) -> list[SplitKey]:
-    def place(key: bytes, partition: int, records: int) -> Place:
-        found = [w for w in writers if w.explains(pa.array([key]), np.array([partition]))[0]]
-        return Place(partition, records, [f"{w.name} over {w.partitions}" for w in found])
-
+def _diagnose(database: Database, writers: list[Rule], partitions: int) -> tuple[list[SplitKey], list[str]]:
+    """Explain the heaviest split keys one by one. Return the first few, and their usual causes."""
     rows = database.rows(
         "SELECT key, list((part, places.n) ORDER BY part) FROM places "
-        f"JOIN (FROM splits ORDER BY n DESC, key LIMIT {_EXAMPLES}) USING (key) GROUP BY key "
+        f"JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) GROUP BY key "
         "ORDER BY sum(places.n) DESC, key"
     )
-    return [SplitKey(key, [place(key, *each) for each in places]) for key, places in rows]
+    # A client that wrote too few keys to be proved a writer can still be the likeliest explanation.
+    guesses = [Rule(name, partitions, create(name)) for name in _COMMON_CLIENTS]
+    examples, causes = [], Counter[str]()
+    for key, places in rows:
+        homes = {rule: rule.strategy.partition(key, rule.partitions) for rule in [*writers, *guesses]}
+        fitting = [
+            [w for w in writers if homes[w] == p] or [g for g in guesses if homes[g] == p] for p, _ in places
+        ]
+        names = [[f"{r.name} over {r.partitions}{'?' * (r in guesses)}" for r in rules] for rules in fitting]
+        examples.append(SplitKey(key, [Place(p, n, by) for (p, n), by in zip(places, names, strict=True)]))
+        causes.update(_causes(fitting) if key else ["empty_key"])
+    usual = [cause for cause, keys in causes.most_common() if keys >= _USUAL * len(rows)]
+    return examples[:_EXAMPLES], usual
 
 
 def _base(rule: Rule) -> int | None:
     return getattr(rule.strategy, "base", None) if rule.name == "stable" else None
 
 
-def _causes(writers: list[Rule]) -> list[str]:
-    bases = set(map(_base, writers))
-    # At its base, stable is java.
-    names = {"stable" if w.name == "java" and w.partitions in bases else w.name for w in writers}
-    causes = ["clients_disagree"] * (len(names) > 1)
-    causes += ["topic_grew"] * (len({writer.partitions for writer in writers}) > 1)
-    return causes or ["unknown"]
+def _causes(fitting: list[list[Rule]]) -> list[str]:
+    """`fitting` has, for each partition that a key is on, the rules that put it there."""
+    if not all(fitting):
+        return ["unknown"]
+    # Stable is java at its base.
+    families = [{"java" if rule.name == "stable" else rule.name for rule in rules} for rules in fitting]
+    counts = [{rule.partitions for rule in rules} for rules in fitting]
+    if {1} in counts:
+        return ["partition_zero"]
+    causes = ["topic_grew"] * (not set.intersection(*counts))
+    return causes + ["clients_disagree"] * (not causes or not set.intersection(*families))

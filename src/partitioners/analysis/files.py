@@ -22,11 +22,11 @@ _HEAD_LINES = 200
 _LONGEST_LINE = 2_000_000
 _NOT_UTF8 = "the file is not UTF-8 text. Save it as UTF-8"
 # DuckDB always has a separator and a null marker, so these are ones that text does not hold.
-_AS_WRITTEN = "auto_detect=false, header=false, strict_mode=false, nullstr='\x1e\x1f\x1e'"
+_AS_WRITTEN = "auto_detect=false, header=false, nullstr='\x1e\x1f\x1e'"
 _NO_SEPARATOR = "'\x1f\x1e\x1f\x1e'"
 _SERIALIZED = {
     "string": "encode({0})",
-    "hex": "unhex(if(length(trim({0})) % 2 = 1, error('a hex key has an odd length'), trim({0})))",
+    "hex": "unhex(if(length(trim({0})) % 2, error('odd length of hex'), replace(trim({0}), '0x', '')))",
     "uuid": "encode(trim({0})::UUID::VARCHAR)",
     "int32": "unhex(lpad(hex({1}::INTEGER::BIGINT & 4294967295), 8, '0'))",
     "int64": "unhex(lpad(hex({1}::BIGINT), 16, '0'))",
@@ -65,6 +65,7 @@ def count_file(
             raise ValueError(f"the gzip file is damaged: {error}") from None
         except duckdb.Error as error:
             problem = re.split(r"\n\s*(?:Possible|LINE)", str(error).partition("Error: ")[2] or str(error))[0]
+            problem = re.sub(r"(?s)(Original Line: [^\n]{0,60}).*\n(?=.*\S)", r"\1. ", problem.strip())
             raise ValueError(_NOT_UTF8 if "nvalid unicode" in problem else problem[:400]) from None
 
 
@@ -107,7 +108,8 @@ class _File:
         if is_table or self._is_parquet():
             raise ValueError("this file is a table: name its column of keys with --column")
         self._head()
-        options = f"{_AS_WRITTEN}, delim={_NO_SEPARATOR}, quote='', escape='', columns={{'c0': 'VARCHAR'}}"
+        options = f"{_AS_WRITTEN}, strict_mode=false, delim={_NO_SEPARATOR}, quote='', escape=''"
+        options += ", columns={'c0': 'VARCHAR'}"
         return f"FROM read_csv({self._quoted_path()}, {options}) WHERE c0 >= '!' OR {_has_text('c0')}"
 
     def reader(self) -> Callable[[list[str]], str]:
@@ -119,7 +121,11 @@ class _File:
         return self._json_lines if re.match(r'\s*\{\s*["}]', first) else self._table
 
     def _table(self, columns: list[str]) -> str:
-        header = headers.find_header(self._head(), columns[0])
+        header = headers.find_header(head := self._head(), columns[0])
+        if len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1:
+            # Only DuckDB's strict mode refuses a stray quote, and it wants one kind of line ending.
+            with self._path.open(encoding="utf-8-sig") as mixed:
+                self._path = self._spool(mixed, "w", encoding="utf-8", newline="")
         width, picked = len(header.names), []
         for number, column in enumerate(columns):
             at = headers.require(column, header.names)
@@ -191,6 +197,8 @@ class _File:
     def _head(self) -> list[str]:
         with self._path.open(encoding="utf-8-sig", newline="") as text:
             lines = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
+        if 4 * sum(line.count("\0") for line in lines) > sum(map(len, lines)):  # UTF-16 with no BOM
+            raise ValueError(_NOT_UTF8)
         if any(len(line) == _LONGEST_LINE for line in lines):
             raise ValueError(f"a line is longer than {_LONGEST_LINE:,} characters, which is the limit")
         return lines
@@ -199,9 +207,9 @@ class _File:
         options = "" if self._is_parquet() else ", compression='uncompressed'"
         return f"{literal(glob.escape(str(self._path)))}, hive_partitioning=false{options}"
 
-    def _spool(self, stream: IO[bytes]) -> Path:
+    def _spool(self, stream: IO[Any], mode: str = "wb", **text: Any) -> Path:
         path = self._database.scratch / f"input-{len(list(self._database.scratch.iterdir()))}"
-        with path.open("wb") as copy:
+        with path.open(mode, **text) as copy:
             shutil.copyfileobj(stream, copy)
         return path
 

@@ -12,7 +12,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 @dataclass(frozen=True)
 class Header:
     separator: str
-    #: How many lines come before the first record.
+    #: How many rows come before the first record.
     skipped: int
     names: list[str]
 
@@ -38,16 +38,23 @@ def require(column: str, names: Sequence[str]) -> int:
 
 def find_header(lines: list[str], column: str) -> Header:
     """The header is the first line that has the column and is as wide as the record under it."""
+    if column.strip().isdecimal() and (numbered := _numbered(lines)) and int(column) <= len(numbered.names):
+        return numbered
     candidates: list[tuple[bool, Header]] = []
     for separator in _SEPARATORS:
         rows = _rows(lines, separator)
-        for (skipped, names), (_, below) in zip(rows, [*rows[1:], (0, None)], strict=False):
-            if position_of(column, names) is not None:
-                candidates.append(
-                    (below is None or len(below) == len(names), Header(separator, skipped, names))
+        for (skipped, names), (_, below) in zip(rows, [*rows[1:], (0, [])], strict=False):
+            at = position_of(column, names)
+            if at is None:
+                continue
+            fits = not below or len(below) == len(names)
+            if fits and _filled(names) < _filled(below) and position_of(column, below) is not None:
+                continue  # a title that a spreadsheet has padded
+            if fits and not candidates and position_of(column, below) not in (None, at):
+                raise ValueError(
+                    f"rows {skipped} and {skipped + 1} could each be the header. Remove the title"
                 )
-    if not candidates and column.isdecimal():
-        return _numbered(lines)
+            candidates.append((fits, Header(separator, skipped, names)))
     if not candidates:
         require(column, max((_rows(lines, each)[0][1] for each in _SEPARATORS[:4]), key=len))
     # A real separator beats a space, which a title has too, and a table beats a line that is only the name.
@@ -63,19 +70,23 @@ def find_header(lines: list[str], column: str) -> Header:
     return best
 
 
-def _numbered(lines: list[str]) -> Header:
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _numbered(lines: list[str]) -> Header | None:
     """A table with no header, whose columns are named 1, 2 and so on."""
     for separator in _SEPARATORS:
         widths = {len(cells) for _, cells in _rows(lines, separator)}
         if len(widths) == 1 and (width := widths.pop()) > 1:
             return Header(separator, 0, [str(number + 1) for number in range(width)])
-    raise ValueError("a column's number needs lines that all have the same number of columns, and no title")
+    return None
 
 
 def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=separator)
     try:
-        rows = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        rows = [(number, cells) for number, cells in enumerate(reader, 1) if "".join(cells).strip()]
     except csv.Error:
         rows = []
     return rows or [(0, [])]

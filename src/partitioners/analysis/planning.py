@@ -128,6 +128,8 @@ def plan(
     for trial in trials.values():
         require_key_only(trial.strategy)
     before = None if moved_from is None else create(moved_from)
+    if before is None and grow_to and trials[current].strategy.order != "none":
+        before = create(tried[current])
     if before is not None and before.order == "none":
         raise ConfigError(f"{before.name} gives a key no fixed partition, so nothing can be said to move")
     _measure(counts, [t for t in trials.values() if t.strategy.order != "none"], partitions, grow_to, before)
@@ -149,7 +151,7 @@ def plan(
         strategies=outcomes,
         best_ordered=max(1.0, head[0][1] * partitions / counts.records),
         current=current,
-        recommended=_recommend(outcomes, suggested),
+        recommended=_recommend(outcomes, suggested, current),
         grow_to=grow_to,
         moved_from=None if before is None else before.name,
     )
@@ -217,10 +219,12 @@ def _outcome(settings: dict[str, Any], load: Numbers, moved: Moved | None) -> Ou
     return Outcome(settings, order, load.tolist(), max_over_mean(load.tolist()), order == "none", moved)
 
 
-def _recommend(outcomes: dict[str, Outcome], suggested: list[str]) -> str:
-    for asked_for in ("region", "stable"):  # by region.from, and by growth
-        if asked_for in suggested:
-            return asked_for
+def _recommend(outcomes: dict[str, Outcome], suggested: list[str], current: str) -> str:
+    if "region" in suggested:
+        return "region"
+    if "stable" in suggested:  # the topic is to grow
+        moves = {name: moved.traffic for name in ("stable", current) if (moved := outcomes[name].moved)}
+        return min(moves, key=moves.__getitem__)
     java = outcomes["java"].max_over_mean
     gains = "isolate" in suggested and outcomes["isolate"].max_over_mean < java * suggestions.WORTHWHILE
     return "isolate" if gains else "java"

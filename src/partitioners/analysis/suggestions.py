@@ -41,10 +41,15 @@ def isolation(head: list[tuple[bytes, int]], records: int, partitions: int) -> d
 
 def region_shares(regions: KeyCounts, partitions: int) -> dict[str, Any]:
     """Return `region` settings that name each region with at least half a partition's worth of traffic."""
-    entries, left = [], 1000
-    for name, count in regions.top(min(_MOST_REGIONS, partitions - 1)):
-        if count * partitions * 2 >= regions.records:
-            permille = count * 1000 // regions.records
-            entries.append(f"{as_name(name)}={permille / 10:g}%")
-            left -= permille
+    named = [
+        (n, c)
+        for n, c in regions.top(_MOST_REGIONS)[: partitions - 1]
+        if c * partitions * 2 >= regions.records
+    ]
+    # `*` always gets a partition, so it takes the last region in if it would have too little to fill one.
+    if named and (regions.records - sum(count for _, count in named)) * partitions * 2 < regions.records:
+        named.pop()
+    permilles = {as_name(name): count * 1000 // regions.records for name, count in named}
+    entries = [f"{name}={permille / 10:g}%" for name, permille in permilles.items()]
+    left = 1000 - sum(permilles.values())
     return {"partitioner": "region", "partitioner.regions": "; ".join([*entries, f"*={left / 10:g}%"])}

@@ -8,7 +8,15 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from partitioners.analysis.cluster import TIMEOUT, Connection
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
@@ -17,6 +25,7 @@ from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
 Progress: TypeAlias = Callable[[int, int], None]
 
 _HELD_KEYS, _HELD_BYTES = 200_000, 32 << 20
+_TRANSACTION_WAIT = 3.0
 _STALL = 3 * TIMEOUT
 _FORCED = {
     "enable.auto.commit": False,
@@ -37,7 +46,7 @@ def count_topic(
 ) -> tuple[KeyCounts, int]:
     """Return the counts of a topic's keys, and its number of partitions."""
     with closed_on_error(Database()) as database:
-        partitions = read_into(database, topic, settings, last, since, progress)
+        partitions, _ = read_into(database, topic, settings, last, since, progress)
         return KeyCounts(database, "SELECT key, n FROM seen"), partitions
 
 
@@ -48,8 +57,11 @@ def read_into(
     last: int | None,
     since: datetime | None,
     progress: Progress | None,
-) -> int:
-    """Fill the table `seen` with key, part and n, and return the number of partitions."""
+) -> tuple[int, int]:
+    """Fill the table `seen` with key, part and n.
+
+    Return the number of partitions, and of the offsets that an open transaction kept from being read.
+    """
     connection = Connection(settings)
     database.connection.execute("CREATE TABLE seen (key BLOB, part INTEGER, n BIGINT)")
     held: Counter[tuple[bytes | None, int | None]] = Counter()
@@ -61,10 +73,19 @@ def read_into(
         database.append("seen", {"key": keys, "part": parts, "n": pa.array(held.values(), pa.int64())})
         held.clear()
 
-    with closing(Consumer({**_DEFAULTS, **connection.config, **_FORCED})) as consumer:
+    config = {**_DEFAULTS, **connection.config, **_FORCED}
+    with closing(Consumer(config)) as consumer:
         partitions = connection.partitions(consumer, topic)
         with connection.explaining(consumer):
-            spans = _spans(consumer, topic, partitions, last, since)
+            with closing(Consumer({**config, "isolation.level": "read_uncommitted"})) as uncommitted:
+                highs = _offsets_at(uncommitted, topic, partitions, OFFSET_END)
+            ends = _stable_ends(consumer, topic, highs)
+            spans = _spans(consumer, topic, ends, last, since)
+        unread = sum(highs) - sum(ends)
+        if unread and not spans:
+            raise ConnectionError(
+                f"an open transaction hides all {unread:,} offsets of {topic!r}. Try again later"
+            )
         for messages in _read(consumer, topic, spans, progress):
             places = [(message.key(), message.partition()) for message in messages]
             held.update(places)
@@ -73,25 +94,36 @@ def read_into(
                 store()
                 held_bytes = 0
     store()
-    return partitions
+    return partitions, unread
+
+
+def _offsets_at(consumer: Consumer, topic: str, partitions: int, timestamp: int) -> list[int]:
+    found = consumer.offsets_for_times(
+        [TopicPartition(topic, p, timestamp) for p in range(partitions)], TIMEOUT
+    )
+    for each in found:
+        if each.error is not None:
+            raise KafkaException(each.error)
+    return [each.offset for each in found]
+
+
+def _stable_ends(consumer: Consumer, topic: str, highs: list[int]) -> list[int]:
+    """Give the transactions that are open now a moment to end."""
+    deadline = time.monotonic() + _TRANSACTION_WAIT
+    while True:
+        ends = list(map(min, highs, _offsets_at(consumer, topic, len(highs), OFFSET_END)))
+        if ends == highs or time.monotonic() > deadline:
+            return ends
+        time.sleep(0.1)
 
 
 def _spans(
-    consumer: Consumer, topic: str, partitions: int, last: int | None, since: datetime | None
+    consumer: Consumer, topic: str, ends: list[int], last: int | None, since: datetime | None
 ) -> dict[int, range]:
     """Return the offsets to read, for each partition that has any."""
-
-    def offsets_at(timestamp: int) -> list[int]:
-        asked = [TopicPartition(topic, partition, timestamp) for partition in range(partitions)]
-        found = consumer.offsets_for_times(asked, TIMEOUT)
-        for each in found:
-            if each.error is not None:
-                raise KafkaException(each.error)
-        return [each.offset for each in found]
-
-    ends, starts = offsets_at(-1), offsets_at(-2)
+    starts = _offsets_at(consumer, topic, len(ends), OFFSET_BEGINNING)
     if since is not None:
-        found = offsets_at(max(int(since.timestamp() * 1000), 0))
+        found = _offsets_at(consumer, topic, len(ends), max(int(since.timestamp() * 1000), 0))
         starts = [end if start < 0 else start for start, end in zip(found, ends, strict=True)]
     if last is not None:
         starts = [max(start, end - last) for start, end in zip(starts, ends, strict=True)]

@@ -54,8 +54,8 @@ def find_writers(keys: pa.Array, parts: Numbers, partitions: int, own: Mapping[s
         best = int(np.argmax(scores))
         if scores[best] <= 0:
             # Every rule agrees on one partition, so chance cannot be the test for that.
-            if writers and within[0] == within[-1] and within[0] >= 5:
-                writers.append(Rule(writers[0].name, 1, create("single")))
+            if partitions > 1 and within[0] == within[-1] and within[0] >= 5:
+                writers.append(Rule("single", 1, create("single")))
             break
         writers.append(rules[best])
         unexplained &= ~matches[best]

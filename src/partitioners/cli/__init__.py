@@ -1,5 +1,6 @@
 """The `partitioners` command: argument parsing and display. The work is in `partitioners.analysis`."""
 
+import signal
 import sys
 from importlib.util import find_spec
 
@@ -14,4 +15,5 @@ def main() -> int:
         return 2
     from partitioners.cli.commands import run
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that temporary files are removed
     return run(sys.argv[1:])

@@ -59,7 +59,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def key(data: bytes, longest: int = _LONGEST_KEY) -> str:
-    text = shown(data[: 4 * longest] if data.isascii() else data)
+    text = shown(data)
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 

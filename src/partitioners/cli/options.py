@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -95,9 +96,12 @@ def _lines(file: str) -> Iterator[tuple[str, str]]:
 def _parse(where: str, text: str) -> Iterator[tuple[str, str]]:
     # Errors say where, and never what: the text may be a password.
     match = _SETTING.fullmatch(text)
-    if not match:
+    if not match or ("." not in match[1] and "=" not in text and match[1].lower() != "partitioner"):
         raise ValueError(f"{where} is not NAME=VALUE")
     name, value = match[1].lower(), match[2]
+    first = name.partition(".")[0]
+    if first not in ("partitioner", "partition") and get_close_matches(first, ["partitioner"], cutoff=0.85):
+        raise ValueError(f"{where} has {quote(first)}. Did you mean 'partitioner'?")
     if name != "sasl.jaas.config":
         yield name, value
         return

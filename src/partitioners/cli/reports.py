@@ -2,17 +2,21 @@
 
 import os
 
+from rich.cells import cell_len
+
 from partitioners.analysis import Audit, Plan
 from partitioners.analysis.where import CLIENTS
 from partitioners.cli import display
 from partitioners.cli.display import heading, say, table
 
-_KEYS_ACROSS = 3
+_ROOM_FOR_KEYS = 32
 _MOST_PLACES = 4
 _ORDERS = {"topic": "the topic", "key": "each key", "subkey": "key and field", "none": "nothing"}
 _CAUSES = {
     "clients_disagree": "Likely cause: two clients disagree on where keys go. Give them one partitioner.",
     "topic_grew": "Likely cause: the topic grew, and keys moved. Their older records stay where they were.",
+    "partition_zero": "Likely cause: the topic had one partition, or a writer always picks partition 0.",
+    "empty_key": "Likely cause: librdkafka's default spreads the empty key. Send no key, or a real one.",
     "unknown": (
         "The cause is unknown: a writer may ignore keys, route by a header or choose partitions itself. "
         "Give its settings with -X to try them."
@@ -23,12 +27,14 @@ _CAUSES = {
 def which(found: dict[str, dict[str, int | None]], partitions: int, own: list[str]) -> None:
     keys, users = list(found), {**CLIENTS, **dict.fromkeys(own, "your settings")}
     say(f"Over {partitions:,} partitions:")
-    for first in range(0, len(keys), _KEYS_ACROSS):
-        some = keys[first : first + _KEYS_ACROSS]
+    widest = max(cell_len(display.key(os.fsencode(key))) for key in keys)
+    across = max(_ROOM_FOR_KEYS // (widest + 2), 1)
+    for first in range(0, len(keys), across):
+        some = keys[first : first + across]
         say()
         columns = [
             "partitioner",
-            *(">" + display.key(os.fsencode(key), 36 // len(some)) for key in some),
+            *(">" + display.key(os.fsencode(key), 200) for key in some),
             "used by",
         ]
         cells = {
@@ -74,6 +80,8 @@ def audit(result: Audit) -> None:
         f"{result.topic}: {result.records:,} records ({result.keyless:,} with no key), "
         f"{result.distinct_keys:,} distinct keys, {result.partitions:,} partitions"
     )
+    if result.unread:
+        say(f"Not checked: {result.unread:,} offsets behind an open transaction.", style="bold yellow")
     heading(f"Load (busiest/mean {result.max_over_mean:.2f})")
     display.load(result.load)
     if result.distinct_keys:
@@ -106,7 +114,9 @@ def _writers(result: Audit) -> None:
         rows = []
         for writer in result.writers:
             note = f"base={writer.settings['base']}" if writer.settings else CLIENTS.get(writer.name, "")
-            count = f"{writer.partitions}{'' if writer.partitions == result.partitions else ' (earlier)'}"
+            count = (
+                f"{writer.partitions}{'' if writer.partitions in (1, result.partitions) else ' (earlier)'}"
+            )
             rows.append([writer.name, count, f"{writer.share:.1%}", note])
         table(["partitioner", "partitions", ">explains", ""], rows)
         if result.unexplained >= 0.001:

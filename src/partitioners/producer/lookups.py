@@ -18,12 +18,17 @@ _CANCEL_CHECK = 0.005
 _CONNECTION = (
     *("security.", "sasl.", "ssl.", "ssl_", "https.", "enable.ssl.", "enable.sasl.", "oauth"),
     *("socket.", "broker.", "api.version.", "client.", "plugin."),
+    *("bootstrap.servers", "metadata.broker.list"),
 )
+
+
+def connection_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if str(name).startswith(_CONNECTION)}
 
 
 class Lookups:
     def __init__(self, config: Mapping[str, Any]) -> None:
-        self._connection = {name: config[name] for name in config if str(name).startswith(_CONNECTION)}
+        self._connection = connection_settings(config)
         self._credentials: tuple[str, str] | None = None
         self._brokers = ""
         self._has_controller = False
@@ -58,6 +63,7 @@ class Lookups:
         if not self._has_controller:  # admin calls would only time out, as on the embedded cluster
             return {}
         config = {**self._connection, "bootstrap.servers": self._brokers, "log_level": 0}
+        config.pop("metadata.broker.list", None)
         if self._credentials:
             config["sasl.username"], config["sasl.password"] = self._credentials
         try:

@@ -1,0 +1,21 @@
+"""Handles keys in parallel, each key in order, with nothing lost. Producer code never imports this."""
+
+from typing import TYPE_CHECKING, Any
+
+from partitioners.consumer.consumer import OrderedConsumer
+from partitioners.consumer.errors import RecordsExpired
+
+if TYPE_CHECKING:
+    from partitioners.consumer.sql import SqlStore as SqlStore
+
+__all__ = ["OrderedConsumer", "RecordsExpired"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "SqlStore":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        from partitioners.consumer.sql import SqlStore
+    except ImportError as error:
+        raise ImportError("SqlStore needs its extra: pip install 'kafka-partitioners[sql]'") from error
+    return SqlStore

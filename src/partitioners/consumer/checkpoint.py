@@ -1,0 +1,81 @@
+"""A partition's progress, as it is written in a commit's metadata. docs/consumer.md gives the format."""
+
+import base64
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+# In base64 and with the other fields, this stays within the broker's default of 4,096 characters.
+_PAYLOAD_BYTES = 2950
+_FORMAT = re.compile(r"kp1:(\d{1,19}):(\d{1,10}):(\d{1,12}):(\d{1,19}):([bd])([A-Za-z0-9+/=]*)")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Everything before `end` is finished, except the `unfinished` offsets, which are in rising order."""
+
+    end: int
+    unfinished: tuple[int, ...] = ()
+    #: The topic's partition count when the group first read it, or 0 if another client made the commit.
+    first_count: int = 0
+    #: While this is a new partition that waits for the older ones: when that may end, in Unix seconds.
+    settles_at: int = 0
+
+    @property
+    def offset(self) -> int:
+        return self.unfinished[0] if self.unfinished else self.end
+
+    def encode(self) -> str:
+        span = self.end - self.offset
+        kind, payload = (
+            "d",
+            b"".join(_varint(later - earlier) for earlier, later in pairwise(self.unfinished)),
+        )
+        if span // 8 < len(payload):
+            bitmap = bytearray(span // 8 + 1)
+            for position in (offset - self.unfinished[0] for offset in self.unfinished):
+                bitmap[position // 8] |= 1 << position % 8
+            kind, payload = "b", bytes(bitmap)
+        text = base64.b64encode(payload).decode()
+        return f"kp1:{self.offset}:{self.first_count}:{self.settles_at}:{span}:{kind}{text}"
+
+    @classmethod
+    def decode(cls, offset: int, metadata: str | None) -> "Checkpoint":
+        """Metadata that is not ours, or not for this offset, is ignored: that can only repeat records."""
+        match = _FORMAT.fullmatch(metadata or "")
+        if not match or int(match[1]) != offset:
+            return cls(offset)
+        first_count, settles_at, span = map(int, match.group(2, 3, 4))
+        try:
+            payload = base64.b64decode(match[6], validate=True)
+        except ValueError:
+            return cls(offset)
+        if match[5] == "b":
+            unfinished = [offset + at for at in range(8 * len(payload)) if payload[at // 8] >> at % 8 & 1]
+        else:
+            unfinished = list(accumulate(_varints(payload), initial=offset)) if span else []
+        if span and not (unfinished and unfinished[0] == offset and unfinished[-1] < offset + span):
+            return cls(offset)
+        return cls(offset + span, tuple(unfinished) if span else (), first_count, settles_at)
+
+
+def fits(unfinished: int, span: int) -> bool:
+    """Whether the metadata is sure to fit, whichever of these unfinished records finish first."""
+    if span // 8 < _PAYLOAD_BYTES:
+        return True
+    # A varint takes a second byte only for a step of 128 or more, and never more bytes than the span's.
+    return min(unfinished + span // 128, unfinished * len(_varint(span))) <= _PAYLOAD_BYTES
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    number = shift = 0
+    for byte in data:
+        number, shift = number | (byte & 127) << shift, shift + 7
+        if byte < 128:
+            yield number
+            number = shift = 0

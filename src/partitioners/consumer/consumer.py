@@ -1,0 +1,159 @@
+"""The public face of the ordered consumer."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from confluent_kafka import Message, TopicPartition
+
+from partitioners.consumer.options import Options, checked_config, seconds
+from partitioners.consumer.scheduler import Retries
+from partitioners.consumer.session import Session
+from partitioners.errors import ConfigError
+from partitioners.producer.ordering import number
+from partitioners.records import FieldFunction
+from partitioners.strategies import values
+from partitioners.strategies.fields import parse_field
+from partitioners.strategies.settings import split
+
+if TYPE_CHECKING:
+    from partitioners.consumer.sql import SqlStore
+
+Hook = Callable[["OrderedConsumer", list[TopicPartition]], object]
+_MOST_WORKERS = 10_000
+_DEFAULT_RETRIES = 5
+_DEFAULT_MAX_POLL_MS = 300_000
+
+
+class OrderedConsumer:
+    """Runs `handler(message)` for each record: one key's records in order, and other keys beside them.
+
+    ::
+
+        consumer = OrderedConsumer(config, ["orders"], handler, workers=32)
+        consumer.run()
+
+    A commit never passes an unfinished record. docs/consumer.md describes each option.
+    """
+
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        topics: Iterable[str],
+        handler: Callable[..., Any],
+        *,
+        workers: int = 8,
+        order: str | FieldFunction = "key",
+        batch_size: int | None = None,
+        delivery: str = "at_least_once",
+        retries: int | None = None,
+        backoff: float = 0.1,
+        max_backoff: float = 30,
+        dead_letter: str | None = None,
+        store: "SqlStore | None" = None,
+        dedupe: str | FieldFunction | None = None,
+        max_buffered_records: int = 20_000,
+        max_buffered_bytes: int = 64 << 20,
+        commit_interval: float = 1,
+        drain_timeout: float = 20,
+        settling_time: float = 900,
+        grown_from: Mapping[str, int] | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
+        on_assign: Hook | None = None,
+        on_revoke: Hook | None = None,
+        on_error: Callable[[BaseException, Message | None], object] | None = None,
+    ) -> None:
+        _, own, others = split(config)
+        checked, separator = checked_config(others), values.separator(own.get("separator", ":"))
+        listed = [topics] if isinstance(topics, str) else list(topics)
+        if not listed or not all(isinstance(topic, str) and topic for topic in listed):
+            raise ConfigError("topics must be a list of names")
+        if not callable(handler):
+            raise ConfigError("the handler must be a function or an async def")
+        level = str(delivery).strip().lower()
+        if level not in ("at_least_once", "at_most_once"):
+            raise ConfigError(f"delivery must be at_least_once or at_most_once, not {values.quote(delivery)}")
+        commits_first = level == "at_most_once"
+        if retries is None:
+            retries = 0 if commits_first else _DEFAULT_RETRIES
+        retries = values.integer("retries", retries, least=0)
+        if commits_first and (retries or store):
+            raise ConfigError(
+                "at_most_once runs a record once and keeps no mark, so it takes no retries or store"
+            )
+        if dedupe is not None and store is None:
+            raise ConfigError("dedupe needs a store to remember ids in: pass store=SqlStore(engine)")
+        max_poll = (number(checked.get("max.poll.interval.ms")) or _DEFAULT_MAX_POLL_MS) / 1000
+        by_partition = isinstance(order, str) and order.strip().lower() == "partition"
+        self._options = Options(
+            config=checked,
+            topics=listed,
+            handler=handler,
+            workers=values.integer("workers", workers, least=1, most=_MOST_WORKERS),
+            order=None if by_partition else parse_field("order, unless it is 'partition',", order, separator),
+            batch_size=None if batch_size is None else values.integer("batch_size", batch_size, least=1),
+            commits_first=commits_first,
+            retries=Retries(retries, seconds("backoff", backoff), seconds("max_backoff", max_backoff)),
+            dead_letter=dead_letter,
+            store=store,
+            dedupe=None if dedupe is None else parse_field("dedupe", dedupe, separator),
+            max_records=values.integer("max_buffered_records", max_buffered_records, least=1),
+            max_bytes=values.integer("max_buffered_bytes", max_buffered_bytes, least=1, most=2**50),
+            commit_interval=seconds("commit_interval", commit_interval),
+            # A longer wait would get us thrown out of the group, and the commit refused.
+            drain_timeout=min(seconds("drain_timeout", drain_timeout), max_poll / 2),
+            settling_time=seconds("settling_time", settling_time),
+            grown_from={
+                t: values.integer("grown_from", n, least=1) for t, n in dict(grown_from or {}).items()
+            },
+            loop=loop,
+            on_assign=on_assign and (lambda partitions: on_assign(self, partitions)),
+            on_revoke=on_revoke and (lambda partitions: on_revoke(self, partitions)),
+            on_error=on_error,
+        )
+        self._session = Session(self._options)
+        self._running = threading.Lock()
+
+    def run(self, *, until_end: bool = False) -> None:
+        """Consume until `stop()`, SIGTERM or Ctrl-C, or with `until_end` to the topics' current end.
+
+        Raises the handler's exception if a record runs out of retries and there is no `dead_letter` topic.
+        """
+        if self._options.dead_letter in self._options.topics and not until_end:
+            raise ConfigError(
+                "a consumer of its own dead_letter topic would never finish: use until_end=True"
+            )
+        if not self._running.acquire(blocking=False):
+            raise RuntimeError("this OrderedConsumer is running already")
+        try:
+            if self._session.is_over:
+                self._session = Session(self._options)
+            with self._stopped_by_signals():
+                self._session.run(until_end)
+        finally:
+            self._running.release()
+
+    def stop(self) -> None:
+        """Make `run` start no more records, wait for running ones, commit and return. Safe in any thread."""
+        self._session.stop()
+
+    def stats(self) -> dict[str, Any]:
+        """Return the counts for monitoring. Safe in any thread."""
+        return self._session.stats()
+
+    @contextlib.contextmanager
+    def _stopped_by_signals(self) -> Iterator[None]:
+        seen = []
+
+        def on_signal(number: int, frame: object) -> None:
+            seen.append(number)
+            self._session.stop(at_once=len(seen) > 1)
+
+        with contextlib.ExitStack() as restore:
+            if threading.current_thread() is threading.main_thread():
+                for kind in (signal.SIGINT, signal.SIGTERM):
+                    restore.callback(signal.signal, kind, signal.signal(kind, on_signal) or signal.SIG_DFL)
+            yield

@@ -1,0 +1,17 @@
+"""The consumer's own errors."""
+
+
+class RecordsExpired(Exception):
+    """Retention deleted these offsets before the group read them. It is reported, not raised."""
+
+    def __init__(self, topic: str, partition: int, offsets: range) -> None:
+        super().__init__(topic, partition, offsets)
+        self.topic, self.partition, self.offsets = topic, partition, offsets
+
+    def __str__(self) -> str:
+        first, last = self.offsets[0], self.offsets[-1]
+        return f"offsets {first} to {last} of {self.topic} [{self.partition}] expired unread"
+
+
+class Fenced(Exception):
+    """Another consumer has claimed the partition in the store."""

@@ -1,0 +1,130 @@
+"""The consumer's checked settings."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from confluent_kafka import Message
+
+from partitioners._native.fields import Field
+from partitioners.consumer.scheduler import Retries
+from partitioners.errors import ConfigError
+from partitioners.strategies import values
+
+if TYPE_CHECKING:
+    from partitioners.consumer.sql import SqlStore
+
+log = logging.getLogger("partitioners.consumer")
+
+_RESETS = {
+    **dict.fromkeys(["earliest", "smallest", "beginning"], "earliest"),
+    **dict.fromkeys(["latest", "largest", "end"], "latest"),
+    **dict.fromkeys(["error", "none"], "error"),
+}
+_DEFAULTS = {
+    # A paused partition resumes only after the fetch that is under way, and a full prefetch queue backs off.
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 20,
+    "queued.max.messages.kbytes": 16384,
+    # How soon the group finds new partitions.
+    "topic.metadata.refresh.interval.ms": 10_000,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    config: dict[str, Any]
+    topics: list[str]
+    handler: Callable[..., Any]
+    workers: int
+    #: None where a partition is one lane.
+    order: Field | None
+    batch_size: int | None
+    commits_first: bool
+    retries: Retries
+    dead_letter: str | None
+    store: "SqlStore | None"
+    dedupe: Field | None
+    max_records: int
+    max_bytes: int
+    commit_interval: float
+    drain_timeout: float
+    settling_time: float
+    grown_from: Mapping[str, int]
+    loop: asyncio.AbstractEventLoop | None
+    on_assign: Callable[..., object] | None
+    on_revoke: Callable[..., object] | None
+    on_error: Callable[[BaseException, Message | None], object] | None
+
+    @property
+    def group(self) -> str:
+        return str(self.config["group.id"])
+
+    @property
+    def reset(self) -> str:
+        return _RESETS[_word(self.config.get("auto.offset.reset", "earliest"))]
+
+    @property
+    def is_incremental(self) -> bool:
+        protocol, strategy = (
+            self.config.get(name) for name in ("group.protocol", "partition.assignment.strategy")
+        )
+        return _word(protocol) == "consumer" or _word(strategy) == "cooperative-sticky"
+
+    def client_config(self) -> dict[str, Any]:
+        # We choose each starting offset ourselves, so librdkafka resets only where records have expired.
+        ours = {
+            "auto.offset.reset": "earliest",
+            "isolation.level": "read_committed",
+            "enable.partition.eof": True,
+        }
+        return (
+            _DEFAULTS | self.config | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
+        )
+
+    def report(self, error: BaseException, message: Message | None = None) -> None:
+        where = (
+            ""
+            if message is None
+            else f"{message.topic()} [{message.partition()}] offset {message.offset()}: "
+        )
+        log.warning("%s%r", where, error)
+        try:
+            if self.on_error:
+                self.on_error(error, message)
+        except Exception:
+            log.exception("on_error raised")
+
+
+def checked_config(given: Mapping[str, Any]) -> dict[str, Any]:
+    config = {name: value for name, value in given.items() if value is not None}
+    config |= config.pop("default.topic.config", {})
+    if not str(config.get("group.id", "")).strip():
+        raise ConfigError("OrderedConsumer needs the setting group.id")
+    for name in ("enable.auto.commit", "auto.commit.enable", "enable.auto.offset.store"):
+        if _word(config.pop(name, False)) not in ("false", "f", "0"):
+            raise ConfigError(
+                f"{name} would commit records that are not finished. Remove it: OrderedConsumer commits"
+            )
+    if _word(config.get("isolation.level", "read_committed")) != "read_committed":
+        raise ConfigError("isolation.level must be read_committed, or aborted records would be handled")
+    if _word(config.get("auto.offset.reset", "earliest")) not in _RESETS:
+        raise ConfigError("auto.offset.reset must be earliest, latest or error")
+    return config
+
+
+def seconds(name: str, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number < 1e9:
+        raise ConfigError(f"{name} must be a number of seconds, not {values.quote(value)}")
+    return number
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()

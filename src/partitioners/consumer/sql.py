@@ -1,0 +1,232 @@
+"""Exactly once into a database: a record's effects and the mark that it is done commit together."""
+
+import contextlib
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from confluent_kafka import Message
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from partitioners._native.fields import Field
+from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.errors import Fenced
+from partitioners.consumer.partition import Partition
+from partitioners.errors import ConfigError
+
+_PRUNE_EVERY = 60.0
+_TRIES = 5
+_SCHEMA = sa.MetaData()
+
+
+def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    owner = (sa.Column(column, sa.String(255), primary_key=True) for column in ("group_id", "topic"))
+    return sa.Table(f"partitioners_{name}_v1", _SCHEMA, *owner, *columns)
+
+
+def _key(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+_PROGRESS = _table(
+    "progress",
+    _key("part", sa.Integer),
+    sa.Column("epoch", sa.BigInteger, nullable=False),
+    sa.Column("next_offset", sa.BigInteger, nullable=False),
+    sa.Column("checkpoint", sa.Text, nullable=False),
+)
+_DONE = _table("done", _key("part", sa.Integer), _key("done_offset", sa.BigInteger))
+_IDS = _table(
+    "ids", _key("id_sha256", sa.String(64)), sa.Column("seen_at", sa.BigInteger, nullable=False, index=True)
+)
+
+
+class SqlStore:
+    """Keeps a group's progress in the handler's own database, in three tables that it creates.
+
+    `engine` is a SQLAlchemy engine or URL. The ids that `dedupe` saw are kept for `keep_ids`.
+    """
+
+    def __init__(
+        self,
+        engine: sa.Engine | str = "sqlite:///partitioners.db",
+        *,
+        keep_ids: timedelta = timedelta(days=7),
+    ) -> None:
+        self.engine = sa.create_engine(engine) if isinstance(engine, str) else engine
+        if not isinstance(self.engine, sa.Engine):
+            raise ConfigError("SqlStore takes a synchronous SQLAlchemy engine, or its URL")
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        if is_sqlite and self.engine.url.database in (None, "", ":memory:"):
+            raise ConfigError("SqlStore needs a SQLite file: a database in memory would forget what is done")
+        with self.engine.connect() as connection, contextlib.suppress(NotImplementedError):
+            if self.engine.dialect.detect_autocommit_setting(connection.connection.dbapi_connection):  # type: ignore[arg-type]
+                raise ConfigError("SqlStore needs transactions, but this engine is set to AUTOCOMMIT")
+        self._keep_ids, self._pruned_at = keep_ids.total_seconds(), -_PRUNE_EVERY
+        # SQLite has one writer, and those who wait for it by polling can starve.
+        self._turn: Any = threading.Lock() if is_sqlite else contextlib.nullcontext()
+        _retrying(DBAPIError, lambda: _SCHEMA.create_all(self.engine))  # others may be creating them too
+
+    def checkpoints(self, group: str, topic: str) -> dict[int, Checkpoint]:
+        with self._transaction() as connection:
+            rows = connection.execute(_PROGRESS.select().filter_by(group_id=group, topic=topic))
+            return {row.part: Checkpoint.decode(row.next_offset, row.checkpoint) for row in rows}
+
+    def claim(
+        self, group: str, topic: str, number: int, start: Checkpoint
+    ) -> tuple[int, Checkpoint, list[int]]:
+        """Fence earlier owners. Return our epoch, the checkpoint (or `start`), and the marked offsets."""
+        place = {"group_id": group, "topic": topic, "part": number}
+
+        def take() -> Any:
+            with self._transaction() as connection:
+                raised = _PROGRESS.update().filter_by(**place).values(epoch=_PROGRESS.c.epoch + 1)
+                if not connection.execute(raised).rowcount:
+                    connection.execute(_PROGRESS.insert().values(**place, epoch=1, **_columns(start)))
+                return connection.execute(_PROGRESS.select().filter_by(**place)).one()
+
+        row = _retrying(IntegrityError, take)
+        # In a transaction of its own, so that it sees whatever the earlier owner committed before the fence.
+        with self._transaction() as connection:
+            finished = list(connection.scalars(sa.select(_DONE.c.done_offset).filter_by(**place)))
+        return row.epoch, Checkpoint.decode(row.next_offset, row.checkpoint), finished
+
+    def handle(
+        self,
+        group: str,
+        partition: Partition,
+        messages: list[Message],
+        dedupe: Field | None,
+        handler: Callable[[list[Message], sa.Connection], None],
+    ) -> None:
+        """Mark the messages, and run the handler on those that are new, in one transaction."""
+        place = _place(group, partition)
+        ids = [None if dedupe is None else _id_of(message, dedupe) for message in messages]
+        for attempt in range(_TRIES):
+            with self._transaction() as connection:
+                try:
+                    fresh = _mark(connection, place, messages, ids, look_first=attempt > 0)
+                except IntegrityError:
+                    if attempt == _TRIES - 1:
+                        raise
+                    connection.rollback()
+                    continue
+                if fresh:
+                    with _without_commits(connection):
+                        handler(fresh, connection)
+                # Last, so that a handler which hangs cannot hold up a successor's claim. The shared lock
+                # makes a claim wait for this commit.
+                epoch = connection.scalar(
+                    sa.select(_PROGRESS.c.epoch).filter_by(**place).with_for_update(read=True)
+                )
+                if epoch != partition.epoch:
+                    raise Fenced(f"{partition} has been claimed by another consumer")
+                return
+
+    def save(self, group: str, partition: Partition, checkpoint: Checkpoint) -> None:
+        """Write a checkpoint, and forget the marks before it and the ids that are too old."""
+        place = _place(group, partition)
+        with self._transaction() as connection:
+            _advance(connection, place, partition, **_columns(checkpoint))
+            connection.execute(
+                _DONE.delete().filter_by(**place).where(_DONE.c.done_offset < checkpoint.offset)
+            )
+        if time.monotonic() - self._pruned_at > _PRUNE_EVERY:
+            self._pruned_at = time.monotonic()
+            with self._transaction() as connection:
+                old = _IDS.c.seen_at < int(time.time() - self._keep_ids)
+                connection.execute(_IDS.delete().filter_by(group_id=group).where(old))
+
+    def restart(self, group: str, partition: Partition, start: Checkpoint) -> int:
+        """Forget a partition whose offsets have begun again, and return our new epoch."""
+        place = _place(group, partition)
+        with self._transaction() as connection:
+            _advance(connection, place, partition, epoch=partition.epoch + 1, **_columns(start))
+            connection.execute(_DONE.delete().filter_by(**place))
+        return partition.epoch + 1
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._turn, self.engine.begin() as connection:
+            yield connection
+
+
+def _mark(
+    connection: sa.Connection,
+    place: dict[str, Any],
+    messages: list[Message],
+    ids: list[str | None],
+    look_first: bool,
+) -> list[Message]:
+    """Repeats are rare, so the first try just inserts. They are a resent id, or a commit unanswered."""
+    offsets, owner = [message.offset() for message in messages], {k: place[k] for k in ("group_id", "topic")}
+    done: set[int | None] = set()
+    seen: set[str] = set()
+    if look_first:
+        marked, known = _DONE.c.done_offset, _IDS.c.id_sha256
+        done.update(connection.scalars(sa.select(marked).filter_by(**place).where(marked.in_(offsets))))
+        seen.update(
+            connection.scalars(sa.select(known).filter_by(**owner).where(known.in_(list(filter(None, ids)))))
+        )
+    fresh, marks, new_ids = [], [], []
+    for message, offset, digest in zip(messages, offsets, ids, strict=True):
+        if offset not in done:
+            marks.append({**place, "done_offset": offset})
+            if digest not in seen:
+                fresh.append(message)
+                if digest is not None:
+                    seen.add(digest)
+                    new_ids.append({**owner, "id_sha256": digest, "seen_at": int(time.time())})
+    for table, rows in ((_DONE, marks), (_IDS, new_ids)):
+        if rows:
+            connection.execute(table.insert(), rows)
+    return fresh
+
+
+def _advance(connection: sa.Connection, place: dict[str, Any], partition: Partition, **columns: Any) -> None:
+    if not connection.execute(
+        _PROGRESS.update().filter_by(**place, epoch=partition.epoch).values(columns)
+    ).rowcount:
+        raise Fenced(f"{partition} has been claimed by another consumer")
+
+
+@contextlib.contextmanager
+def _without_commits(connection: sa.Connection) -> Iterator[None]:
+    def refuse(_: sa.Connection) -> None:
+        connection.invalidate()
+        raise RuntimeError(
+            "a handler must not commit its connection: the store commits it, with the record's mark"
+        )
+
+    sa.event.listen(connection, "commit", refuse)
+    try:
+        yield
+    finally:
+        sa.event.remove(connection, "commit", refuse)
+
+
+def _id_of(message: Message, field: Field) -> str:
+    found = field.read(message.key(), message.value(), message.headers())
+    if found is None:
+        raise ValueError(f"this record lacks the field {field.name}, which holds its id")
+    return hashlib.sha256(found).hexdigest()
+
+
+def _place(group: str, partition: Partition) -> dict[str, Any]:
+    return {"group_id": group, "topic": partition.topic, "part": partition.number}
+
+
+def _columns(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {"next_offset": checkpoint.offset, "checkpoint": checkpoint.encode()}
+
+
+def _retrying(clash: type[Exception], call: Callable[[], Any]) -> Any:
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(clash):
+            return call()
+        time.sleep(0.05)
+    return call()

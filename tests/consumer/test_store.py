@@ -1,0 +1,93 @@
+import threading
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from partitioners import ConfigError
+from partitioners.consumer import SqlStore
+from partitioners.consumer.checkpoint import Checkpoint
+from tests.support.broker import wait_until
+
+
+def writer(topic, then=lambda number, connection: None):
+    def handler(given, connection):
+        for message in given if isinstance(given, list) else [given]:
+            connection.exec_driver_sql(f"INSERT INTO effects VALUES ('{topic.name}', {int(message.value())})")
+            then(int(message.value()), connection)
+
+    return handler
+
+
+def rows(engine, table, topic):
+    with engine.connect() as connection:
+        return connection.scalar(
+            sa.text(f"SELECT count(*) FROM partitioners_{table}_v1 WHERE topic = '{topic.name}'")
+        )
+
+
+def test_a_failed_attempt_leaves_no_write_and_the_store_outranks_kafka(new_topic, engine, broker):
+    topic, failed = new_topic(), []
+    topic.send("abcabc")
+
+    def fail_once(number, connection):
+        if number == 1 and not failed:
+            failed.append(number)
+            raise LookupError
+
+    topic.consumer(writer(topic, fail_once), store=SqlStore(engine), backoff=0).run(until_end=True)
+    assert (engine.effects(topic.name), rows(engine, "done", topic)) == (list(range(6)), 0)
+    broker.admin.delete_consumer_groups([topic.name])[topic.name].result()
+    assert topic.drain(store=SqlStore(engine)) == []
+
+
+def test_it_takes_over_from_the_groups_kafka_offsets(new_topic, engine):
+    topic = new_topic()
+    topic.send("ab")
+    topic.drain()
+    topic.send("c", 2)
+    assert topic.drain(store=SqlStore(engine)) == [2]
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 5}])
+def test_a_record_sent_twice_takes_effect_once_until_its_id_is_pruned(new_topic, engine, options):
+    topic = new_topic(3)
+    for _ in range(3):
+        topic.send([None] * 20)
+    dedupe = {"dedupe": lambda key, value, headers: value, **options}
+    topic.consumer(writer(topic), store=SqlStore(engine), **dedupe).run(until_end=True)
+    assert (engine.effects(topic.name), rows(engine, "ids", topic)) == (list(range(20)), 20)
+    topic.drain(store=SqlStore(engine, keep_ids=timedelta(seconds=-5)))
+    assert rows(engine, "ids", topic) == 0
+
+
+@pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+def test_a_consumer_that_lost_its_partition_cannot_commit_over_its_successor(new_topic, engine):
+    topic, inside, release, errors = new_topic(), threading.Event(), threading.Event(), []
+    topic.send("a")
+    handler = writer(topic, lambda *_: (inside.set(), release.wait()))
+    topic.start(handler, store=SqlStore(engine), on_error=lambda error, _: errors.append(error))
+    assert inside.wait(30)
+    SqlStore(engine).claim(topic.name, topic.name, 0, Checkpoint(0))
+    release.set()
+    assert "claimed by another" in str(wait_until(lambda: errors)[0])
+    assert engine.effects(topic.name) == []
+    # The group still gives it the partition, so it joins again and claims that back.
+    assert wait_until(lambda: engine.effects(topic.name)) == [0]
+
+
+def test_a_handler_cannot_commit_half_of_its_work(new_topic, engine):
+    topic = new_topic()
+    topic.send("a")
+    with pytest.raises(RuntimeError, match="must not commit"):
+        topic.consumer(writer(topic, lambda _, c: c.commit()), store=SqlStore(engine), retries=0).run(
+            until_end=True
+        )
+    assert (engine.effects(topic.name), topic.drain(store=SqlStore(engine))) == ([], [0])
+
+
+def test_a_database_that_cannot_keep_the_promise_is_refused(engine):
+    with pytest.raises(ConfigError, match="in memory"):
+        SqlStore("sqlite://")
+    with pytest.raises(ConfigError, match="AUTOCOMMIT"):
+        SqlStore(engine.execution_options(isolation_level="AUTOCOMMIT"))
