@@ -42,6 +42,15 @@ cdef int check_headers(object headers) except -1:
     return 0
 
 
+def check_record(value, key, timestamp, headers):
+    """Raise now what the stock `produce` would raise when the record is sent later."""
+    check_data(value, "value")
+    check_data(key, "key")
+    check_number(timestamp, "timestamp", MOST_TIMESTAMP)
+    if headers is not None:
+        check_headers(headers)
+
+
 cdef class Batch:
     cdef Sender sender
     cdef object producer, topic, callback
@@ -56,7 +65,7 @@ cdef class Batch:
         check_number(partition, "partition", MOST_PARTITION)
         self.sender, self.producer, self.topic, self.callback = sender, producer, topic, callback
         self.messages, self.default_partition = list(messages), partition
-        self.is_plain = sender.wrapper is None
+        self.is_plain = sender.wrapper is None and sender.report_filter is None
         self.partitions = []
         try:
             for message in self.messages:
@@ -67,8 +76,11 @@ cdef class Batch:
 
     def send(self):
         """Queue the messages, mark those that fail with `_error`, and count the others."""
-        if self.is_plain:
-            return self.send_by_partition()
+        if self.is_plain and not (self.sender.stages or self.topic in self.sender.unmarked):
+            queued = self.send_by_partition()
+            if self.route is not None:
+                self.sender.check_growth(self.route, self.topic)
+            return queued
         return self.send_one_by_one(zip(self.messages, self.partitions))
 
     cdef object explicit_partition(self, dict message):

@@ -13,6 +13,7 @@ cdef class Route:
     cdef object leaderless_owner
     cdef Tally tally
     cdef str keys_refused
+    cdef public bint is_outgrown
 
     cdef int place(self, key, value, headers) except -1
 
@@ -23,6 +24,10 @@ cdef class Sender:
     cdef dict routes
     cdef dict tallies
     cdef object wrapper
+    cdef object switch
+    cdef list stages, failed
+    cdef dict unmarked
+    cdef object report_filter
     cdef unsigned forks_at_start
     cdef list serving  # the threads that are running the producer's callbacks
     cdef public bint closing, closed, never_waits
@@ -33,6 +38,8 @@ cdef class Sender:
     cpdef object serve(self, call, producer, timeout)
     cdef Route route(self, topic)
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1
+    cpdef int forward(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1
+    cdef int check_growth(self, Route route, topic) except -1
     cdef Tally tally(self, topic)
     cdef int send_explicit(
         self, producer, partition, topic, value, key, callback, timestamp, headers

@@ -30,7 +30,7 @@ class NoRouteYet(Exception):
 
 @cython.final
 cdef class Route:
-    """A topic's partitioner with what the cluster last said of the topic. Replaced, never changed."""
+    """A topic's partitioner with what the cluster last said of the topic."""
 
     def __init__(
         self, Rule rule not None, int partitions, bytes leaderless not None, Tally tally not None,
@@ -56,10 +56,11 @@ cdef object sendable(key):
 
 @cython.final
 cdef class Sender:
-    def __init__(self, watcher, wrapper):
+    def __init__(self, watcher, wrapper, report_filter):
         self.watcher = watcher
         self.routes, self.tallies = watcher.routes, watcher.tallies
-        self.wrapper = wrapper
+        self.wrapper, self.report_filter, self.switch = wrapper, report_filter, watcher.switch
+        self.stages, self.failed, self.unmarked = self.switch.stages, self.switch.failed, self.switch.unmarked
         self.forks_at_start = forks
         self.serving = []
 
@@ -90,7 +91,13 @@ cdef class Sender:
         cdef object thread = PyThread_get_thread_ident()
         self.serving.append(thread)
         try:
-            return call(producer, timeout)
+            if self.stages:
+                self.switch.advance(self, producer)
+            result = call(producer, 0 if self.failed else timeout)
+            if self.stages or self.failed:
+                served = self.switch.serve(self, producer)
+                return result + served if call is stock_poll else result
+            return result
         finally:
             self.serving.remove(thread)
 
@@ -101,6 +108,20 @@ cdef class Sender:
         return <Route>route if route is not None else self.watcher.wait_for(topic)
 
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
+        if self.report_filter is not None:
+            callback = self.report_filter(callback)
+        if self.stages or (self.unmarked and partition in self.unmarked.get(topic, ())):
+            self.switch.send(self, producer, topic, value, key, partition, callback, timestamp, headers)
+            return 0
+        return self.forward(producer, topic, value, key, partition, callback, timestamp, headers)
+
+    cdef int check_growth(self, Route route, topic) except -1:
+        """The topic may have grown since a record was placed, and then later ones must wait for it."""
+        if route.is_outgrown:
+            self.switch.wait_again(topic, route.partitions)
+        return 0
+
+    cpdef int forward(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
         if self.wrapper is not None:
             # Wrappers, such as tracing libraries' subclasses, read these by keyword.
             vars(self.wrapper)["produce"].__get__(producer, type(producer))(
@@ -131,6 +152,7 @@ cdef class Sender:
         """Send a record that `route` placed, and place it again if librdkafka knows the route is stale."""
         try:
             self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+            self.check_growth(route, topic)
             return route.tally.add(partition, 1)
         except KafkaException as error:
             if not self.watcher.withdraw(topic, route, error.args[0]):

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shlex
@@ -9,7 +10,7 @@ import pytest
 
 from partitioners import Producer
 from partitioners.cli import commands
-from tests.support.broker import PASSWORD, USER
+from tests.support.broker import PASSWORD, USER, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -133,3 +134,59 @@ def test_audit_over_sasl_gates_a_deployment(run, broker, tmp_path):
 
     status, _, err = run("audit", topic, "-F", properties, "-X", f"sasl.password={PASSWORD}-mistyped")
     assert (status, "Authentication failed" in err, PASSWORD in err) == (2, True, False)
+
+
+STABLE = "-X partitioner=stable -X partitioner.base=4"
+
+
+def size_of(broker, topic):
+    return len(broker.admin.list_topics(topic, timeout=10).topics[topic].partitions)
+
+
+def test_grow_shows_what_moves_and_asks(run, broker, monkeypatch):
+    topic = broker.create_topic(4)
+    with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java"}) as producer:
+        for number in range(3000):
+            producer.produce(topic, key=str(number))
+    line = f"grow {topic} --to 6 -b {broker.bootstrap} {STABLE}"
+    for answer, expected in [("", 2), ("n\n", 1)]:
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+        status, out, _ = run(line)
+        assert (status, size_of(broker, topic)) == (expected, 4)
+        assert "Any writer that uses java" in out
+    monkeypatch.setattr(sys, "stdin", io.StringIO(" Yes\n"))
+    result = json.loads(run(line, "--json")[1])
+    assert (result["grown"], result["recorded"], result["disagreeing"]) == (True, True, ["java"])
+    assert result["moved"]["keys"] == pytest.approx(1 / 3, abs=0.03)
+    wait_until(lambda: size_of(broker, topic) == 6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--to 6 -X partitioner=java", "between the old ones.*such as 8.*base=4"),
+        (
+            "--to 6 -X partitioner=weighted -X partitioner.weights=1,1,1,1",
+            "cannot serve 6 partitions.*Safe ways",
+        ),
+        ("--to 6 -X partitioner=tests.cli.test_commands:by_length", "between the old ones"),
+        (f"--to 4 {STABLE}", "has 4 partitions already"),
+        ("--to 8", "'partitioner' is required"),
+    ],
+)
+def test_grow_refuses_what_is_not_safe_even_if_forced(run, broker, options, message):
+    topic = broker.create_topic(4)
+    status, _, err = run(f"grow {topic} -b {broker.bootstrap} --yes --force {options}")
+    assert (status, size_of(broker, topic)) == (2, 4)
+    assert re.search(message, err)
+
+
+def by_length(key, partitions):
+    return len(key) % partitions
+
+
+def test_grow_needs_force_for_a_compacted_topic(run, broker):
+    topic = broker.create_topic(4, config={"cleanup.policy": "compact"})
+    line = f"grow {topic} --to 8 -b {broker.bootstrap} --yes -X partitioner=java"
+    assert "outlive its tombstone" in run(line)[2]
+    assert run(line, "--force")[1].endswith("now has 8 partitions.\n")

@@ -286,3 +286,52 @@ def test_async_handlers_can_run_on_the_applications_loop(new_topic):
 
     asyncio.run(main())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("partitioners-worker")])
+
+
+def test_a_pattern_cannot_take_in_its_own_dead_letters():
+    with pytest.raises(ConfigError, match="own dead_letter"):
+        OrderedConsumer({"group.id": "g"}, ["^orders.*"], print, dead_letter="orders.dead").run()
+
+
+def test_a_failed_login_reaches_on_error(new_topic, broker):
+    errors = []
+    new_topic().start(
+        print, broker.sasl | {"sasl.password": "wrong"}, on_error=lambda e, _: errors.append(str(e))
+    )
+    wait_until(lambda: any("_AUTHENTICATION" in error for error in errors))
+
+
+def test_an_async_handler_can_exit(new_topic):
+    async def handler(message):
+        sys.exit(3)
+
+    topic = new_topic()
+    topic.send("a")
+    with pytest.raises(SystemExit):
+        topic.consumer(handler).run()
+    assert topic.drain() == [0]
+
+
+def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic):
+    topic, seen = new_topic(4), []
+    slow = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 20_000}
+    topic.send(map(str, range(3000)))
+
+    def start(heartbeat_ms):
+        def handler(message):
+            time.sleep(0.005)
+            seen.append(number(message))
+
+        return topic.start(
+            handler, slow | {"heartbeat.interval.ms": heartbeat_ms}, workers=1, commit_interval=100
+        )
+
+    first = start(100)
+    wait_until(lambda: seen)
+    second = start(3000)  # slow to notice a rebalance, which so stays open while the first one stops
+    wait_until(lambda: second.stats()["handled"])
+    third = start(100)
+    time.sleep(0.5)
+    for consumer in (first, second, third):
+        consumer.finish()
+    assert sorted(seen + topic.drain(slow)) == list(range(3000))

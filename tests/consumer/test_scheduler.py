@@ -114,3 +114,15 @@ TestScheduling.settings = settings(max_examples=200, stateful_step_count=30)
 
 def test_the_pause_doubles_up_to_its_limit():
     assert [Retries(9, 0.5, 3).pause(failures) for failures in (1, 2, 3, 4, 5000)] == [0.5, 1, 2, 3, 3]
+
+
+def test_a_marker_behind_the_overflow_is_passed_in_the_end():
+    scheduler, queue = Scheduler(Retries(0, 0, 0)), Queue(OffsetTracker(Checkpoint(0)))
+    for offset in range(30_000):
+        scheduler.add(queue, offset, 1, None, "key")
+    assert queue.overflow
+    scheduler.skip_to(queue, 30_001)
+    while job := scheduler.next_job(0):
+        job.done = len(job.entries)
+        scheduler.complete(job, 0)
+    assert queue.tracker.offset == 30_001

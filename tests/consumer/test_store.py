@@ -91,3 +91,43 @@ def test_a_database_that_cannot_keep_the_promise_is_refused(engine):
         SqlStore("sqlite://")
     with pytest.raises(ConfigError, match="AUTOCOMMIT"):
         SqlStore(engine.execution_options(isolation_level="AUTOCOMMIT"))
+
+
+def test_a_recreated_topic_is_not_mistaken_for_the_old_one(new_topic, engine, broker):
+    topic = new_topic()
+    topic.send("ab")
+    topic.drain(store=SqlStore(engine))
+    broker.delete_topic(topic.name)
+    broker.create_topic(1, topic.name)
+    topic.send("kkk", 2)
+    assert topic.drain(store=SqlStore(engine)) == [2, 3, 4]
+
+
+def test_an_unreachable_database_uses_no_retry(new_topic, engine):
+    topic, outages = new_topic(), [1, 2]
+    topic.send("a")
+
+    @sa.event.listens_for(engine, "before_cursor_execute")
+    def fail_the_mark(connection, cursor, statement, *_):
+        if statement.startswith("INSERT INTO partitioners_done") and outages and outages.pop():
+            raise sa.exc.OperationalError(statement, None, ConnectionError("the server is down"))
+
+    assert (topic.drain(store=SqlStore(engine), retries=0), outages) == ([0], [])
+
+
+@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+def test_stop_neither_starts_waiting_records_nor_hangs_on_sqlites_one_turn(new_topic, engine):
+    topic, started, release = new_topic(), [], threading.Event()
+    topic.send("abcdefgh")
+    consumer = topic.start(
+        lambda *_: started.append(1) or release.wait(), store=SqlStore(engine), drain_timeout=0.1
+    )
+    wait_until(lambda: consumer.stats()["in_flight"] == 8 and started)
+    consumer.finish()
+    release.set()
+    wait_until(
+        lambda: (
+            not consumer.stats()["in_flight"] or not any("worker" in t.name for t in threading.enumerate())
+        )
+    )
+    assert started == [1]

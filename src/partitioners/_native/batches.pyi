@@ -3,6 +3,8 @@ from typing import Any
 from partitioners._native.sender import Sender
 from partitioners.records import DeliveryCallback
 
+def check_record(value: object, key: object, timestamp: object, headers: object) -> None: ...
+
 class Batch:
     def __init__(
         self,

@@ -87,12 +87,7 @@ def audit(
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
         counts = KeyCounts(database, "SELECT key, n FROM seen")
-        database.connection.execute(
-            "CREATE TABLE places AS SELECT key, part, sum(n)::BIGINT AS n FROM seen "
-            "WHERE key IS NOT NULL GROUP BY ALL;"
-            "CREATE TABLE splits AS SELECT key, sum(n) AS n FROM places GROUP BY key HAVING count(*) > 1;"
-        )
-        writers = _find_writers(database, partitions, own)
+        writers = find_sampled_writers(database, partitions, own)
         clients = {**{name: create(name) for name in CLIENTS}, **own}
         by_name = {name: [Rule(name, partitions, strategy)] for name, strategy in clients.items()}
         for writer in writers:
@@ -125,7 +120,13 @@ def audit(
         )
 
 
-def _find_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
+def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
+    """Find who wrote the table `seen`, leaving the tables `places` and `splits` behind."""
+    database.connection.execute(
+        "CREATE TABLE places AS SELECT key, part, sum(n)::BIGINT AS n FROM seen "
+        "WHERE key IS NOT NULL GROUP BY ALL;"
+        "CREATE TABLE splits AS SELECT key, sum(n) AS n FROM places GROUP BY key HAVING count(*) > 1;"
+    )
     # Split keys get a sample of their own, so that a writer of only a few is still found.
     pick = f"ORDER BY hash(key) LIMIT {_SAMPLE}"
     sample = database.rows(

@@ -14,10 +14,11 @@ from partitioners.consumer.partition import Partition
 
 _PASSING = (
     KafkaError.REBALANCE_IN_PROGRESS,
+    KafkaError.ILLEGAL_GENERATION,  # it was queued behind our own rejoin
     KafkaError.STALE_MEMBER_EPOCH,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
 )
-_TRIES, _PAUSE = 10, 0.1
+_TRIES, _PAUSE = 50, 0.1
 _LONGEST_UNANSWERED = 60
 
 
@@ -57,6 +58,10 @@ class Commits:
     def now(self, partitions: Iterable[Partition]) -> KafkaError | None:
         """Commit and wait. Return the error, if it failed."""
         checkpoints = [(partition, partition.checkpoint()) for partition in partitions]
+        if self._options.store and checkpoints:
+            self._saver.submit(self._save, checkpoints)
+        if self._unanswered_since is None:
+            checkpoints = [(p, checkpoint) for p, checkpoint in checkpoints if checkpoint != p.committed]
         if not checkpoints:
             return None
         error: Any = None
@@ -71,8 +76,8 @@ class Commits:
             time.sleep(_PAUSE)
         for partition, checkpoint in checkpoints:
             partition.committed = None if error else checkpoint
-        if self._options.store:
-            self._saver.submit(self._save, checkpoints)
+        if error:
+            self._options.report(KafkaException(error))
         return error or None
 
     def close(self, *, wait: bool) -> None:
@@ -88,6 +93,7 @@ class Commits:
                 pass
             except Exception as error:
                 self._options.report(error)
+                return
 
 
 def _offsets(checkpoints: list[tuple[Partition, Checkpoint]]) -> list[TopicPartition]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -122,7 +123,8 @@ class OrderedConsumer:
 
         Raises the handler's exception if a record runs out of retries and there is no `dead_letter` topic.
         """
-        if self._options.dead_letter in self._options.topics and not until_end:
+        dead, topics = self._options.dead_letter, self._options.topics
+        if dead and not until_end and any(re.match(t, dead) if t[0] == "^" else t == dead for t in topics):
             raise ConfigError(
                 "a consumer of its own dead_letter topic would never finish: use until_end=True"
             )

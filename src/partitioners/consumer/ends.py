@@ -5,16 +5,18 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException
 
-from partitioners.consumer import starts
+from partitioners.consumer import history, starts
+from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 
 _ASK_EVERY = 0.5
 
 
 class Ends:
-    def __init__(self, client: Consumer, subscription: list[str]) -> None:
+    def __init__(self, client: Consumer, options: Options) -> None:
+        self._options, subscription = options, options.topics
         self._client, self._asked_at = client, time.monotonic()
         topics = [topic for topic in subscription if not topic.startswith("^")]
         if patterns := [topic for topic in subscription if topic.startswith("^")]:
@@ -36,12 +38,17 @@ class Ends:
         if any(others.values()) and time.monotonic() - self._asked_at < _ASK_EVERY:
             return False
         self._asked_at = time.monotonic()
-        for topic, numbers in others.items():
-            if numbers:
-                lows = starts.offsets(self._client, topic, numbers, OFFSET_BEGINNING)
-                done = {
-                    n: c.offset for n, c in starts.committed(self._client, topic, max(numbers) + 1).items()
-                }
-                if any(max(lows[n], done.get(n, 0)) < self.by_topic[topic][n] for n in numbers):
-                    return False
-        return True
+        try:
+            return all(self._are_handled(topic, numbers) for topic, numbers in others.items() if numbers)
+        except KafkaException as error:  # as while the group waits for a slow member
+            self._options.report(error)
+            return False
+
+    def _are_handled(self, topic: str, numbers: list[int]) -> bool:
+        lows = starts.offsets(self._client, topic, numbers, OFFSET_BEGINNING)
+        known = starts.committed(self._client, topic, max(numbers) + 1)
+        if store := self._options.store:
+            known |= store.checkpoints(self._options.group, topic, history.topic_id(topic, self._options))
+        return all(
+            max(lows[n], known[n].offset if n in known else 0) >= self.by_topic[topic][n] for n in numbers
+        )

@@ -15,3 +15,11 @@ class RecordsExpired(Exception):
 
 class Fenced(Exception):
     """Another consumer has claimed the partition in the store."""
+
+
+class StoreUnavailable(Exception):
+    """The store's database could not be used. The record is tried again, for as long as it takes."""
+
+
+class Revoked(Exception):
+    """The partition was given up while a record waited for its turn at the store."""

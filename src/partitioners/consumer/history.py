@@ -46,6 +46,19 @@ def entry(topic: str, topic_id: str, before: int, after: int) -> tuple[str, str]
     return f"{topic}:{topic_id}:{before}", json.dumps(value)
 
 
+def topic_id(topic: str, options: Options) -> str:
+    """Return the id that tells a topic from an earlier one of its name, or "" on the embedded cluster."""
+    admin = AdminClient(
+        {**connection_settings(options.config), "log_level": 0, "allow.auto.create.topics": False}
+    )
+    cluster = admin.list_topics(topic, timeout=_TIMEOUT)
+    if cluster.controller_id not in cluster.brokers:
+        return ""
+    return str(
+        admin.describe_topics(TopicCollection([topic]), request_timeout=_TIMEOUT)[topic].result().topic_id
+    )
+
+
 def growth_of(topic: str, options: Options) -> Growth | None:
     if topic in options.grown_from:
         return Growth(options.grown_from[topic], time.time())
@@ -53,9 +66,8 @@ def growth_of(topic: str, options: Options) -> Growth | None:
     entries = [found for found in _entries(config, options.group) if found.get("topic") == topic]
     if entries:
         # An earlier topic of the same name is another topic.
-        admin = AdminClient(config)
-        described = admin.describe_topics(TopicCollection([topic]), request_timeout=_TIMEOUT)[topic].result()
-        entries = [found for found in entries if found.get("topic_id") == str(described.topic_id)]
+        current = topic_id(topic, options)
+        entries = [found for found in entries if found.get("topic_id") == current]
     return Growth(min(e["from"] for e in entries), max(e["at"] for e in entries)) if entries else None
 
 

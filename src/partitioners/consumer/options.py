@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from confluent_kafka import Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners._native.fields import Field
 from partitioners.consumer.scheduler import Retries
@@ -80,10 +80,16 @@ class Options:
             "auto.offset.reset": "earliest",
             "isolation.level": "read_committed",
             "enable.partition.eof": True,
+            "error_cb": self._on_client_error,
         }
         return (
             _DEFAULTS | self.config | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
         )
+
+    def _on_client_error(self, error: KafkaError) -> None:
+        self.report(KafkaException(error))
+        if callback := self.config.get("error_cb"):
+            callback(error)
 
     def report(self, error: BaseException, message: Message | None = None) -> None:
         where = (

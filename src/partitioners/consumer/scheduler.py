@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+from partitioners.consumer.errors import StoreUnavailable
 from partitioners.consumer.tracker import OffsetTracker
 
 #: A record's offset, size, message and lane.
 Entry: TypeAlias = tuple[int, int, Any, "Lane"]
 #: How many of a lane's records one worker may take in a row, which saves a hand-over for each.
 LONGEST_RUN = 64
+_STORE_PAUSE = 1.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Queue:
         self.ready: deque[Lane] = deque()
         #: Records that would overfill the commit's metadata: (offset, size, message, lane's name).
         self.overflow: deque[tuple[int, int, Any, Hashable]] = deque()
+        #: Where the fetched offsets end, which the tracker learns once the overflow is empty.
+        self.fetched_to = 0
         self.successor: Queue | None = None
 
 
@@ -91,7 +95,7 @@ class Scheduler:
 
     def skip_to(self, queue: Queue, offset: int) -> None:
         """Nothing more will be added before `offset`."""
-        queue.tracker.skip_to(queue.overflow[0][0] if queue.overflow else offset)
+        queue.fetched_to = offset
         self._refill(queue)
 
     def next_job(self, now: float) -> Job | None:
@@ -141,7 +145,9 @@ class Scheduler:
         if not queue.is_open:
             self._hand_on(job)
             return None
-        if job.error is not None:
+        if isinstance(job.error, StoreUnavailable):  # no fault of the record's, so it uses no retry
+            due = now + _STORE_PAUSE
+        elif job.error is not None:
             failed = job.entries if self._batch_size else job.entries[job.done : job.done + 1]
             if len(failed) > 1 and not self._commits_first:
                 for *_, lane in failed:
@@ -203,6 +209,7 @@ class Scheduler:
             record = queue.overflow.popleft()
             if not self._admit(queue, *record):
                 self._release(queue, 1, record[1])
+        queue.tracker.skip_to(queue.overflow[0][0] if queue.overflow else queue.fetched_to)
 
     def _release(self, queue: Queue, records: int, size: int) -> None:
         queue.records -= records

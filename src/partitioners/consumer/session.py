@@ -86,7 +86,7 @@ class Session:
             closing.callback(self._client.close)
             self._intake = Intake(self._client, options, self._scheduler, self._partitions, self._on_rewind)
             if until_end:
-                self._ends, self._surveys.fixed_ends = Ends(self._client, options.topics), {}
+                self._ends, self._surveys.fixed_ends = Ends(self._client, options), {}
             try:
                 self._loop()
             except BaseException as error:
@@ -161,7 +161,7 @@ class Session:
         if burial is not None and self._options.dead_letter:
             self._workers.submit(burial, error)
         elif burial is not None:
-            error.add_note(f"The record at offset {message.offset()} of {partition} ran out of retries.")
+            error.add_note(f"The record at offset {message.offset()} of {partition} ran out of tries.")
             self._fail(error)
 
     def _do_chores(self, now: float) -> None:

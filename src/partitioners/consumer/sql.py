@@ -10,16 +10,18 @@ from typing import Any
 
 import sqlalchemy as sa
 from confluent_kafka import Message
-from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from partitioners._native.fields import Field
 from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.errors import Fenced
+from partitioners.consumer.errors import Fenced, Revoked, StoreUnavailable
 from partitioners.consumer.partition import Partition
 from partitioners.errors import ConfigError
 
 _PRUNE_EVERY = 60.0
 _TRIES = 5
+_TURN_WAIT = 2.0
 _SCHEMA = sa.MetaData()
 
 
@@ -35,6 +37,7 @@ def _key(name: str, kind: Any) -> sa.Column[Any]:
 _PROGRESS = _table(
     "progress",
     _key("part", sa.Integer),
+    sa.Column("topic_id", sa.String(32), nullable=False),  # empty if it is not known
     sa.Column("epoch", sa.BigInteger, nullable=False),
     sa.Column("next_offset", sa.BigInteger, nullable=False),
     sa.Column("checkpoint", sa.Text, nullable=False),
@@ -68,16 +71,17 @@ class SqlStore:
                 raise ConfigError("SqlStore needs transactions, but this engine is set to AUTOCOMMIT")
         self._keep_ids, self._pruned_at = keep_ids.total_seconds(), -_PRUNE_EVERY
         # SQLite has one writer, and those who wait for it by polling can starve.
-        self._turn: Any = threading.Lock() if is_sqlite else contextlib.nullcontext()
+        self._turn = threading.Lock() if is_sqlite else None
         _retrying(DBAPIError, lambda: _SCHEMA.create_all(self.engine))  # others may be creating them too
 
-    def checkpoints(self, group: str, topic: str) -> dict[int, Checkpoint]:
+    def checkpoints(self, group: str, topic: str, topic_id: str = "") -> dict[int, Checkpoint]:
         with self._transaction() as connection:
             rows = connection.execute(_PROGRESS.select().filter_by(group_id=group, topic=topic))
-            return {row.part: Checkpoint.decode(row.next_offset, row.checkpoint) for row in rows}
+            current = [row for row in rows if not _differ(row.topic_id, topic_id)]
+        return {row.part: Checkpoint.decode(row.next_offset, row.checkpoint) for row in current}
 
     def claim(
-        self, group: str, topic: str, number: int, start: Checkpoint
+        self, group: str, topic: str, number: int, start: Checkpoint, topic_id: str = ""
     ) -> tuple[int, Checkpoint, list[int]]:
         """Fence earlier owners. Return our epoch, the checkpoint (or `start`), and the marked offsets."""
         place = {"group_id": group, "topic": topic, "part": number}
@@ -86,8 +90,17 @@ class SqlStore:
             with self._transaction() as connection:
                 raised = _PROGRESS.update().filter_by(**place).values(epoch=_PROGRESS.c.epoch + 1)
                 if not connection.execute(raised).rowcount:
-                    connection.execute(_PROGRESS.insert().values(**place, epoch=1, **_columns(start)))
-                return connection.execute(_PROGRESS.select().filter_by(**place)).one()
+                    connection.execute(
+                        _PROGRESS.insert().values(**place, epoch=1, topic_id="", **_columns(start))
+                    )
+                own, changes = _PROGRESS.select().filter_by(**place), {"topic_id": topic_id}
+                if _differ(connection.execute(own).one().topic_id, topic_id):
+                    # The topic was deleted and made again, so what we stored is about other records.
+                    connection.execute(_DONE.delete().filter_by(**place))
+                    changes |= _columns(start)
+                if topic_id:
+                    connection.execute(_PROGRESS.update().filter_by(**place).values(changes))
+                return connection.execute(own).one()
 
         row = _retrying(IntegrityError, take)
         # In a transaction of its own, so that it sees whatever the earlier owner committed before the fence.
@@ -106,8 +119,38 @@ class SqlStore:
         """Mark the messages, and run the handler on those that are new, in one transaction."""
         place = _place(group, partition)
         ids = [None if dedupe is None else _id_of(message, dedupe) for message in messages]
+        handlers_own: BaseException | None = None
+
+        def run(fresh: list[Message], connection: sa.Connection) -> None:
+            nonlocal handlers_own
+            try:
+                with _without_commits(connection):
+                    handler(fresh, connection)
+            except BaseException as error:
+                handlers_own = (
+                    None if isinstance(error, DBAPIError) and error.connection_invalidated else error
+                )
+                raise
+
+        try:
+            self._mark_and_run(place, partition, messages, ids, run)
+        except (OperationalError, PoolTimeout) as error:
+            if error is handlers_own:
+                raise
+            raise StoreUnavailable(str(getattr(error, "orig", error))) from error
+
+    def _mark_and_run(
+        self,
+        place: dict[str, Any],
+        partition: Partition,
+        messages: list[Message],
+        ids: list[str | None],
+        run: Callable[[list[Message], sa.Connection], None],
+    ) -> None:
         for attempt in range(_TRIES):
-            with self._transaction() as connection:
+            with self._transaction(partition) as connection:
+                if not partition.is_open:
+                    raise Revoked
                 try:
                     fresh = _mark(connection, place, messages, ids, look_first=attempt > 0)
                 except IntegrityError:
@@ -116,8 +159,7 @@ class SqlStore:
                     connection.rollback()
                     continue
                 if fresh:
-                    with _without_commits(connection):
-                        handler(fresh, connection)
+                    run(fresh, connection)
                 # Last, so that a handler which hangs cannot hold up a successor's claim. The shared lock
                 # makes a claim wait for this commit.
                 epoch = connection.scalar(
@@ -130,14 +172,14 @@ class SqlStore:
     def save(self, group: str, partition: Partition, checkpoint: Checkpoint) -> None:
         """Write a checkpoint, and forget the marks before it and the ids that are too old."""
         place = _place(group, partition)
-        with self._transaction() as connection:
+        with self._transaction(partition) as connection:
             _advance(connection, place, partition, **_columns(checkpoint))
             connection.execute(
                 _DONE.delete().filter_by(**place).where(_DONE.c.done_offset < checkpoint.offset)
             )
         if time.monotonic() - self._pruned_at > _PRUNE_EVERY:
             self._pruned_at = time.monotonic()
-            with self._transaction() as connection:
+            with self._transaction(partition) as connection:
                 old = _IDS.c.seen_at < int(time.time() - self._keep_ids)
                 connection.execute(_IDS.delete().filter_by(group_id=group).where(old))
 
@@ -145,14 +187,24 @@ class SqlStore:
         """Forget a partition whose offsets have begun again, and return our new epoch."""
         place = _place(group, partition)
         with self._transaction() as connection:
-            _advance(connection, place, partition, epoch=partition.epoch + 1, **_columns(start))
+            _advance(connection, place, partition, epoch=partition.epoch + 1, topic_id="", **_columns(start))
             connection.execute(_DONE.delete().filter_by(**place))
         return partition.epoch + 1
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
-        with self._turn, self.engine.begin() as connection:
-            yield connection
+    def _transaction(self, partition: Partition | None = None) -> Iterator[sa.Connection]:
+        """A handler that hangs keeps SQLite's turn, so only the work of an open partition waits for ever."""
+        with contextlib.ExitStack() as stack:
+            if self._turn is not None:
+                while not self._turn.acquire(timeout=_TURN_WAIT if partition else 10 * _TURN_WAIT):
+                    if partition is None or not partition.is_open:
+                        raise TimeoutError("a running handler still holds the SQLite database")
+                stack.callback(self._turn.release)
+            yield stack.enter_context(self.engine.begin())
+
+
+def _differ(topic_id: str, other: str) -> bool:
+    return bool(topic_id and other and topic_id != other)
 
 
 def _mark(

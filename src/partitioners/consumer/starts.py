@@ -39,8 +39,9 @@ def committed(client: Consumer, topic: str, count: int) -> dict[int, Checkpoint]
 def open_partitions(client: Consumer, options: Options, topic: str, numbers: list[int]) -> list[Partition]:
     count = max(partition_count(client, topic), max(numbers) + 1)
     known, store = committed(client, topic, count), options.store
+    topic_id = history.topic_id(topic, options) if store else ""
     if store:
-        known |= store.checkpoints(options.group, topic)
+        known |= store.checkpoints(options.group, topic, topic_id)
     lows, highs = (offsets(client, topic, numbers, which) for which in (OFFSET_BEGINNING, OFFSET_END))
     # Another client's commits say nothing of the count, and any partition above them may be new.
     counts = [checkpoint.first_count for checkpoint in known.values() if checkpoint.first_count]
@@ -64,7 +65,7 @@ def open_partitions(client: Consumer, options: Options, topic: str, numbers: lis
         start = dataclasses.replace(start, first_count=first_count)
         epoch, finished = 0, list[int]()
         if store:
-            epoch, start, finished = store.claim(options.group, topic, number, start)
+            epoch, start, finished = store.claim(options.group, topic, number, start, topic_id)
         partitions.append(Partition(topic, number, start, finished))
         partitions[-1].epoch, partitions[-1].high_watermark = epoch, highs[number]
         if number not in unread:

@@ -27,6 +27,7 @@ class Surveys:
         self._thread = ThreadPoolExecutor(1, "partitioners-survey")
         self._under_way: Future[dict[str, Survey]] | None = None
         self._asked_at = time.monotonic()
+        self._counts: dict[str, int] = {}
         self._logged_at: dict[str, float] = {}
         #: Under `until_end`, the high watermarks that a topic with held partitions is read to.
         self.fixed_ends: dict[str, dict[int, int]] | None = None
@@ -38,6 +39,7 @@ class Surveys:
             finished, self._under_way = self._under_way, None
             if error := finished.exception():
                 self._options.report(error)
+                self._counts.clear()
                 self._asked_at = time.monotonic() + 1
             else:
                 self._apply(finished.result(), partitions)
@@ -79,6 +81,11 @@ class Surveys:
                 log.info("%s has settled, and no longer waits for other partitions", name)
 
     def _survey(self, topic: str, held: list[int], own: list[int], count: int) -> Survey:
+        if self._counts.get(topic, 0) <= max(*own, count - 1):
+            # The admin client would go on trusting the smaller topic that it has cached.
+            self._counts[topic] = len(
+                self._client().list_topics(topic, timeout=_TIMEOUT).topics[topic].partitions
+            )
         started_at, lower = time.time(), range(max(held, default=0))
         if self.fixed_ends is not None and held:
             if topic not in self.fixed_ends:
@@ -110,5 +117,11 @@ class Surveys:
 
     def _client(self) -> AdminClient:
         if self._admin is None:
-            self._admin = AdminClient({**connection_settings(self._options.config), "log_level": 0})
+            self._admin = AdminClient(
+                {
+                    **connection_settings(self._options.config),
+                    "log_level": 0,
+                    "allow.auto.create.topics": False,
+                }
+            )
         return self._admin

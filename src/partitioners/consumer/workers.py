@@ -11,6 +11,7 @@ from typing import Any
 from confluent_kafka import Message
 
 from partitioners.consumer.dead_letters import DeadLetters
+from partitioners.consumer.errors import Revoked
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.scheduler import Job
@@ -52,6 +53,8 @@ class Workers:
             try:
                 if partition.is_open or self._options.commits_first:
                     self._run(job, partition) if cause is None else self._bury(job, partition, cause)
+            except Revoked:
+                pass
             except BaseException as error:
                 job.error = error
             self._report(job)
@@ -87,9 +90,11 @@ class Workers:
     def _bury(self, job: Job, partition: Partition, cause: BaseException) -> None:
         assert self._dead_letters is not None
         messages = [entry[2] for entry in job.entries]
-        self._dead_letters.send(messages, cause)
-        if self._options.store:
-            self._options.store.handle(self._options.group, partition, messages, None, lambda *_: None)
+        send = self._dead_letters.send
+        if store := self._options.store:  # within the mark's transaction, so only if the store is there
+            store.handle(self._options.group, partition, messages, None, lambda fresh, _: send(fresh, cause))
+        else:
+            send(messages, cause)
         for entry in job.entries:
             partition.unreadable.pop(entry[0], None)
         job.done = len(messages)
@@ -99,7 +104,8 @@ class Workers:
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise TypeError("the handler is a generator, so its body never ran")
         if inspect.isawaitable(result):
-            asyncio.run_coroutine_threadsafe(_awaited(result), self._running_loop()).result()
+            for error in asyncio.run_coroutine_threadsafe(_outcome(result), self._running_loop()).result():
+                raise error
 
     def _running_loop(self) -> asyncio.AbstractEventLoop:
         with self._loop_lock:
@@ -112,10 +118,15 @@ class Workers:
             return self._loop
 
 
-async def _awaited(awaitable: Awaitable[Any]) -> None:
-    await awaitable
+async def _outcome(awaitable: Awaitable[Any]) -> list[BaseException]:
+    """Return what it raises, since SystemExit would stop the loop."""
+    try:
+        await awaitable
+    except BaseException as error:
+        return [error]
+    return []
 
 
 def _serve(loop: asyncio.AbstractEventLoop, done: Awaitable[None]) -> None:
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.run(_awaited(done))
+        runner.run(_outcome(done))

@@ -17,7 +17,7 @@ _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0"
 def keep_order(config: Mapping[str, Any], *, ordered: bool) -> dict[str, Any]:
     """Return `config` with idempotence on, unless the user gave up order by a setting or a strategy."""
     result = dict(config)
-    wanted = _idempotence(result.pop("enable.idempotence", None))
+    wanted = is_true("enable.idempotence", result.pop("enable.idempotence", None))
     conflicts = [f"{name}={value}" for name, value in config.items() if _rules_out_idempotence(name, value)]
     if conflicts and (wanted or (wanted is None and (ordered or config.get("transactional.id")))):
         raise ConfigError(
@@ -39,12 +39,12 @@ def number(value: object) -> int | None:
     return int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)
 
 
-def _idempotence(value: object) -> bool | None:
+def is_true(setting: str, value: object) -> bool | None:
     if value is None:
         return None
     wanted = _BOOLEANS.get(str(value).strip().lower())
     if wanted is None:
-        raise ConfigError(f"enable.idempotence must be true or false, not {quote(value)}")
+        raise ConfigError(f"{setting} must be true or false, not {quote(value)}")
     return wanted
 
 

@@ -2,17 +2,18 @@
 
 import functools
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
-from confluent_kafka import cimpl
+from confluent_kafka import KafkaError, KafkaException, cimpl
 
 from partitioners._native import sender
 from partitioners._native.batches import Batch
 from partitioners.errors import ConfigError
 from partitioners.producer import tracing, transaction
-from partitioners.producer.ordering import keep_order, number
+from partitioners.producer.ordering import is_true, keep_order, number
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
 from partitioners.strategies.native import Strategy
@@ -21,10 +22,9 @@ from partitioners.strategies.settings import Settings
 
 _DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
 # Inherited calls that would hang in a forked child.
-_NEED_THREADS = (
-    *("purge", "list_topics", "cluster_id"),
-    *("begin_transaction", "send_offsets_to_transaction", "commit_transaction", "abort_transaction"),
-)
+_NEED_THREADS = ("list_topics", "cluster_id", "send_offsets_to_transaction")
+# While records are held for new partitions, a flush looks this often at whether they may go.
+_FLUSH_SLICE = 0.02
 
 
 class Producer(cimpl.Producer):
@@ -48,6 +48,9 @@ class Producer(cimpl.Producer):
         merged.update(merged.pop("default.topic.config", None) or {})
         settings = Settings(merged)
         stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
+        # A switch to new partitions needs every report, so we leave out the successes ourselves.
+        only_errors = is_true("delivery.report.only.error", stock.pop("delivery.report.only.error", False))
+        report_filter = functools.partial(_only_errors, stock.get("on_delivery")) if only_errors else None
         super().__init__(stock)
         self.__strategies = PerTopic(settings)
         self.__watcher = Watcher(self, self.__strategies, stock)
@@ -57,7 +60,8 @@ class Producer(cimpl.Producer):
         self.__transaction_timeout_ms = (
             number(stock.get("transaction.timeout.ms")) or _DEFAULT_TRANSACTION_TIMEOUT_MS
         )
-        self.__sender = sender.Sender(self.__watcher, tracing.wrapper_of(type(self), Producer))
+        self.__sender = sender.Sender(self.__watcher, tracing.wrapper_of(type(self), Producer), report_filter)
+        self.__switch = self.__watcher.switch
 
     produce = sender.produce
     poll = sender.poll
@@ -82,7 +86,25 @@ class Producer(cimpl.Producer):
 
     def flush(self, timeout: float = -1) -> int:
         """Wait for what is queued to be delivered, as confluent-kafka does, and return how much is left."""
-        return self.__sender.serve(cimpl.Producer.flush, self, timeout)
+        deadline, switch = time.monotonic() + timeout, self.__switch
+        while True:
+            left = -1 if timeout < 0 else max(deadline - time.monotonic(), 0)
+            was_holding, released = len(switch), switch.released
+            wait = _FLUSH_SLICE if was_holding and not 0 <= left < _FLUSH_SLICE else left
+            queued = self.__sender.serve(cimpl.Producer.flush, self, wait)
+            if not (was_holding or len(switch) or switch.released != released):
+                return queued
+            if left == 0:
+                return len(self)
+
+    def purge(self, in_queue: bool = True, in_flight: bool = True, blocking: bool = True) -> None:
+        self.__sender.refuse_after_fork()
+        if in_queue:
+            self.__switch.purge()
+        super().purge(in_queue, in_flight, blocking)
+
+    def __len__(self) -> int:
+        return super().__len__() + len(self.__switch)
 
     def prepare(self, *topics: str, timeout: float | None = None) -> None:
         """Wait now for these topics' partition counts, so that `produce` does not have to.
@@ -107,6 +129,34 @@ class Producer(cimpl.Producer):
         self.__sender.refuse_after_fork()
         super().init_transactions(timeout)
         self.__transactions_ready = True
+
+    def begin_transaction(self) -> None:
+        self.__sender.refuse_after_fork()
+        super().begin_transaction()
+        self.__switch.on_begin()
+
+    def commit_transaction(self, timeout: float = -1) -> None:
+        self.__sender.refuse_after_fork()
+        deadline, switch = time.monotonic() + timeout, self.__switch
+        # Held records have to reach librdkafka first, or the commit would leave them out.
+        while len(switch):
+            Producer.flush(self, _FLUSH_SLICE)
+            if len(switch) and timeout >= 0 and time.monotonic() > deadline:
+                raise KafkaException(
+                    KafkaError(KafkaError._TIMED_OUT, "records still wait for new partitions", retriable=True)
+                )
+        if (lost := switch.transaction_error) is not None:
+            raise KafkaException(KafkaError(lost.code(), lost.str(), txn_requires_abort=True))
+        super().commit_transaction(timeout if timeout < 0 else max(deadline - time.monotonic(), 0))
+        switch.on_end(committed=True)
+
+    def abort_transaction(self, timeout: float = -1) -> None:
+        self.__sender.refuse_after_fork()
+        self.__switch.purge()
+        if len(self.__switch):
+            Producer.poll(self, 0)  # the stock call, too, reports what it drops
+        super().abort_transaction(timeout)
+        self.__switch.on_end(committed=False)
 
     @contextmanager
     def transaction(self, timeout: float | None = None) -> Iterator[Self]:
@@ -150,6 +200,7 @@ class Producer(cimpl.Producer):
                 # transaction is not flushed: closing abandons it.
                 while not self.__transactional and Producer.flush(self):
                     pass
+                self.__switch.purge()
                 self.__watcher.stop()
                 self.__sender.serve(lambda *_: super(Producer, self).close(), self, -1)
                 self.__sender.closed = True
@@ -175,6 +226,11 @@ class Producer(cimpl.Producer):
             self.__keep_forever(self)
 
     __keep_forever = staticmethod(sender.keep_forever)  # module globals may be gone at exit
+
+
+def _only_errors(default: DeliveryCallback | None, own: DeliveryCallback | None) -> DeliveryCallback | None:
+    callback = own or default
+    return callback and (lambda error, message: error is not None and callback(error, message))
 
 
 def _refused_after_fork(name: str) -> Callable[..., Any]:

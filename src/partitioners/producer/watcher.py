@@ -14,6 +14,7 @@ from confluent_kafka import KafkaError, cimpl
 from partitioners._native.sender import Route
 from partitioners._native.tally import Tally
 from partitioners.errors import ConfigError, MetadataError, reason_for
+from partitioners.producer.growth import Switch
 from partitioners.producer.lookups import Lookups
 from partitioners.producer.ordering import number
 from partitioners.producer.topic import Reply, TopicView, log
@@ -52,6 +53,8 @@ class _Watch:
     max_block: float
     #: The count that records are placed over. It lags the view's if the settings cannot serve that.
     count: int = 0
+    #: The last route that was published, even if it has been withdrawn, with its count.
+    published: tuple[Route, int] | None = None
     misfit: str | None = None
     due: float = math.inf
     retries: int = 0
@@ -74,6 +77,7 @@ class Watcher:
         #: The topics that can be produced to. Read without the lock.
         self.routes: dict[str, Route] = {}
         self.tallies: dict[str, Tally] = {}
+        self.switch = Switch(config)
         self.lookups = Lookups(config)
         self._producer = weakref.ref(producer)
         self._strategies = strategies
@@ -246,13 +250,23 @@ class Watcher:
                 log.error("topic %r stays on its first %d partitions: %s", view.name, watch.count, error)
             watch.misfit = str(error)
         leaderless = bytes(p in view.leaderless for p in range(watch.count)) if view.leaderless else b""
-        self.routes[view.name] = Route(
+        route = Route(
             watch.strategy,
             watch.count,
             b"" if all(leaderless) else leaderless,
             self.tallies.setdefault(view.name, Tally()),
             _compaction_refusal(watch) if view.compacted and watch.strategy.splits_keys else None,
         )
+        earlier, count = watch.published or (route, watch.count)
+        if (
+            count < watch.count
+            and watch.strategy.order != "none"
+            and "partitions" not in watch.strategy.settings
+        ):
+            # In this order, so that a record placed by either route meanwhile is still waited for.
+            earlier.is_outgrown = True
+            self.switch.on_growth(view.name, count, watch.count)
+        self.routes[view.name], watch.published = route, (route, watch.count)
 
     def _describe(self) -> None:
         def cancelled() -> bool:

@@ -1,0 +1,120 @@
+"""The producer's switch to new partitions, on the real broker."""
+
+import logging
+import threading
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException
+
+from partitioners import Producer, create
+from tests.support.broker import wait_until
+from tests.support.clients import read_all
+
+STABLE = {"partitioner": "stable", "partitioner.base": 2}
+MOVES, STAYS = (next(k for k in map(str, range(99)) if create(STABLE).partition(k, 3) == p) for p in (2, 0))
+HEADER = [("partitioners.switch", b"1:2")]
+
+
+@pytest.fixture
+def grown(broker):
+    """Returns a producer that has seen its topic grow from 2 to 3, with one old record not yet reported."""
+
+    def build(settings=None):
+        topic = broker.create_topic(2)
+        often = {"topic.metadata.refresh.interval.ms": 100, "log_level": 0}
+        producer = Producer({"bootstrap.servers": broker.bootstrap, **STABLE, **often, **(settings or {})})
+        if "transactional.id" in (settings or {}):
+            producer.init_transactions()
+            producer.begin_transaction()
+        producer.produce(topic, "old", MOVES)
+        broker.grow_topic(topic, 3)
+        wait_until(lambda: len(producer.partition_counts(topic)) == 3 and producer._Producer__switch.stages)
+        return producer, topic
+
+    return build
+
+
+def on_new_partition(broker, topic):
+    return [(r.value(), r.headers()) for r in read_all(broker.bootstrap, topic) if r.partition() == 2]
+
+
+def test_records_for_a_new_partition_wait_in_order_and_the_others_go_on(grown, broker):
+    threads = []
+    producer, topic = grown({"on_delivery": lambda *_: threads.append(threading.current_thread())})
+    before = len(producer)
+    producer.produce(topic, "1", MOVES)
+    assert producer.produce_batch(topic, [{"key": MOVES, "value": "2"}]) == 1
+    producer.produce(topic, "3", partition=2, headers={"own": "1"})
+    assert len(producer) >= before + 3
+    producer.produce(topic, "stays", STAYS)
+    wait_until(lambda: len(read_all(broker.bootstrap, topic)) == 2)
+    assert (on_new_partition(broker, topic), threads) == ([], [])
+    assert producer.flush(30) == len(producer) == 0
+    assert on_new_partition(broker, topic) == [(b"1", HEADER), (b"2", None), (b"3", [("own", b"1")])]
+    assert threads == [threading.current_thread()] * 5
+
+
+@pytest.mark.parametrize("settings", [{}, {"delivery.report.only.error": True}])
+def test_polling_ends_the_wait_though_the_queue_never_empties(grown, settings, caplog):
+    caplog.set_level(logging.INFO)
+    reports = []
+    producer, topic = grown(
+        settings | {"linger.ms": 50, "on_delivery": lambda error, _: reports.append(error)}
+    )
+    producer.produce(topic, "new", MOVES)
+
+    def has_switched():
+        producer.produce(topic, "more", STAYS)
+        producer.poll(0)
+        return "new partitions waited" in caplog.text
+
+    wait_until(has_switched)
+    producer.close()
+    assert bool(reports) != bool(settings)
+
+
+def test_the_wait_is_bounded_and_bad_records_are_refused_at_once(grown):
+    producer, topic = grown({"queue.buffering.max.messages": 3})
+    with pytest.raises(TypeError):
+        producer.produce(topic, 7, MOVES)
+    with pytest.raises(KafkaException, match="MSG_SIZE_TOO_LARGE"):
+        producer.produce(topic, bytes(2_000_000), MOVES)
+    for _ in range(3):
+        producer.produce(topic, "new", MOVES)
+    with pytest.raises(BufferError):
+        producer.produce(topic, "new", MOVES)
+    assert producer.flush(30) == 0
+
+
+def test_purge_reports_waiting_records(grown, broker):
+    (producer, topic), reports = grown(), []
+    producer.produce(topic, "purged", MOVES, on_delivery=lambda e, m: reports.append((e.code(), m.value())))
+    producer.purge()
+    producer.produce(topic, "kept", MOVES)
+    producer.close()
+    assert (reports, on_new_partition(broker, topic)) == (
+        [(KafkaError._PURGE_QUEUE, b"purged")],
+        [(b"kept", HEADER)],
+    )
+
+
+@pytest.mark.parametrize("ending", ["commit", "abort while waiting", "abort once sent"])
+def test_waiting_records_belong_to_their_transaction(grown, broker, ending):
+    producer, topic = grown({"transactional.id": ending})
+    producer.produce(topic, "first", MOVES)
+    if ending == "abort once sent":
+        producer.flush()
+    producer.commit_transaction() if ending == "commit" else producer.abort_transaction()
+    with producer.transaction():
+        producer.produce(topic, "second", MOVES)
+    expected = [(b"first", HEADER), (b"second", None)] if ending == "commit" else [(b"second", HEADER)]
+    wait_until(lambda: on_new_partition(broker, topic) == expected)
+
+
+def test_a_transaction_that_lost_a_waiting_record_cannot_commit(grown):
+    producer, topic = grown({"transactional.id": "loses", "message.max.bytes": 1000})
+    producer.produce(topic, bytes(990), MOVES)  # too large only with the header and the framing
+    with pytest.raises(KafkaException) as raised:
+        producer.commit_transaction()
+    assert raised.value.args[0].txn_requires_abort()
+    producer.abort_transaction()
