@@ -314,8 +314,8 @@ def test_an_async_handler_can_exit(new_topic):
 
 def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic):
     topic, seen = new_topic(4), []
-    slow = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 20_000}
-    topic.send(map(str, range(3000)))
+    slow = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 6000}
+    topic.send(map(str, range(2000)))
 
     def start(heartbeat_ms):
         def handler(message):
@@ -328,10 +328,22 @@ def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic):
 
     first = start(100)
     wait_until(lambda: seen)
-    second = start(3000)  # slow to notice a rebalance, which so stays open while the first one stops
+    second = start(2000)  # slow to notice a rebalance, which so stays open while the first one stops
     wait_until(lambda: second.stats()["handled"])
     third = start(100)
     time.sleep(0.5)
     for consumer in (first, second, third):
         consumer.finish()
-    assert sorted(seen + topic.drain(slow)) == list(range(3000))
+    assert sorted(seen + topic.drain(slow)) == list(range(2000))
+
+
+def test_a_callback_that_follows_a_rebalance_in_one_poll_does_not_crash(new_topic):
+    topic = new_topic()
+    topic.send("a")
+    script = f"""
+import time
+from partitioners.consumer import OrderedConsumer
+config = {{**{topic.config!r}, "statistics.interval.ms": 10, "stats_cb": len}}
+OrderedConsumer(config, [{topic.name!r}], id, on_assign=lambda *_: time.sleep(0.1)).run(until_end=True)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

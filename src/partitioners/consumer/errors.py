@@ -23,3 +23,11 @@ class StoreUnavailable(Exception):
 
 class Revoked(Exception):
     """The partition was given up while a record waited for its turn at the store."""
+
+
+class Rebalanced(Exception):
+    """Ends a poll as soon as its rebalance callback is over.
+
+    A blocking call inside a callback makes confluent-kafka forget the poll's state, and it would abort the
+    process at the next callback of that poll.
+    """

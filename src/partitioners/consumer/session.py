@@ -14,7 +14,7 @@ from partitioners.consumer import starts
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.commits import Commits
 from partitioners.consumer.ends import Ends
-from partitioners.consumer.errors import Fenced
+from partitioners.consumer.errors import Fenced, Rebalanced
 from partitioners.consumer.intake import Intake
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
@@ -41,7 +41,7 @@ class Session:
         self._straggling: list[Partition] = []
         self._returned: SimpleQueue[Job | None] = SimpleQueue()
         self._uncommitted_jobs: list[Job] = []
-        self._stopping = self._hurried = False
+        self._stopping = self._hurried = self._is_polling = False
         self._failure: BaseException | None = None
         self._ends: Ends | None = None
         self._rejoin_at: float | None = None
@@ -104,9 +104,7 @@ class Session:
             scheduler = self._scheduler
             is_idle = not scheduler.jobs_out
             wait = _IDLE_WAIT if is_idle and not scheduler.records else _BUSY_WAIT
-            took = self._intake.poll(
-                wait if is_idle else 0, starved=scheduler.jobs_out < self._options.workers
-            )
+            took = self._poll(wait if is_idle else 0)
             self._collect(0 if took or is_idle else wait)
             now = time.monotonic()
             if now >= chores_at:
@@ -115,6 +113,15 @@ class Session:
                 if now >= commit_at:
                     commit_at = now + self._options.commit_interval
                     self._commits.soon()
+
+    def _poll(self, timeout: float) -> bool:
+        self._is_polling = True
+        try:
+            return self._intake.poll(timeout, starved=self._scheduler.jobs_out < self._options.workers)
+        except Rebalanced:
+            return True
+        finally:
+            self._is_polling = False
 
     def _subscribe(self) -> None:
         self._client.subscribe(
@@ -293,6 +300,8 @@ class Session:
                 callback(partitions)
             except BaseException as error:
                 self._fail(error)
+            if self._is_polling:
+                raise Rebalanced
 
         return guarded
 
