@@ -149,6 +149,7 @@ def test_grow_shows_what_moves_and_asks(run, broker, monkeypatch):
         for number in range(3000):
             producer.produce(topic, key=str(number))
     line = f"grow {topic} --to 6 -b {broker.bootstrap} {STABLE}"
+    assert "placed by java, not by these settings" in run(line, "--yes", "-X", "partitioner.base=3")[2]
     for answer, expected in [("", 2), ("n\n", 1)]:
         monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
         status, out, _ = run(line)

@@ -205,6 +205,25 @@ def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
     topic.consumer(slow_on_old, **options).run(until_end=True)
     assert handled == sent
 
+    handled.clear()
+    commit_as_another_client(topic, dict.fromkeys(range(9), 0))  # as a reset to the start does
+    topic.consumer(slow_on_old, **options).run(until_end=True)
+    assert handled == sent
+
+
+def commit_as_another_client(topic, offsets):
+    with contextlib.closing(Consumer(topic.config)) as plain:
+        plain.commit(
+            offsets=[TopicPartition(topic.name, *each) for each in offsets.items()], asynchronous=False
+        )
+
+
+def test_after_another_clients_commits_no_partition_is_skipped_under_latest(new_topic):
+    topic = new_topic(4)
+    topic.send("a", 7, partition=2)
+    commit_as_another_client(topic, {0: 0, 1: 0, 3: 0})
+    assert topic.drain({"auto.offset.reset": "latest"}) == [7]
+
 
 def test_a_producer_that_switches_after_the_settling_time(broker, new_topic, caplog):
     caplog.set_level(logging.INFO)

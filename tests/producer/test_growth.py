@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
@@ -118,3 +119,29 @@ def test_a_transaction_that_lost_a_waiting_record_cannot_commit(grown):
         producer.commit_transaction()
     assert raised.value.args[0].txn_requires_abort()
     producer.abort_transaction()
+
+
+def test_a_callback_cannot_carry_a_waiting_record_into_the_next_transaction(grown, broker):
+    producer, topic = grown({"transactional.id": "retries"})
+
+    def retry(error, message):
+        with suppress(KafkaException):
+            for _ in range(2):
+                producer.produce(topic, "again", MOVES)
+        reports.append(error.code())
+
+    reports = []
+    producer.produce(topic, "aborted", MOVES, on_delivery=retry)
+    producer.abort_transaction()
+    with producer.transaction():
+        producer.produce(topic, "next", MOVES)
+    assert reports == [KafkaError._PURGE_QUEUE]
+    assert wait_until(lambda: on_new_partition(broker, topic)) == [(b"next", HEADER)]
+
+
+def test_if_the_broker_refuses_the_first_record_the_next_has_the_header(grown, broker):
+    producer, topic = grown({"message.max.bytes": 5_000_000})
+    for value in (bytes(2_000_000), "1", "2"):
+        producer.produce(topic, value, MOVES)
+    producer.close()
+    assert on_new_partition(broker, topic) == [(b"1", HEADER), (b"2", None)]

@@ -15,8 +15,10 @@ from tests.support.broker import wait_until
 ALWAYS = {"topic.metadata.refresh.interval.ms": 1, "metadata.max.age.ms": 60_000}
 
 
+@pytest.fixture
 def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("partitioners")]
+    others = set(threading.enumerate())
+    return lambda: [t for t in set(threading.enumerate()) - others if t.name.startswith("partitioners")]
 
 
 def run_script(cluster, body, first=""):
@@ -67,7 +69,7 @@ def test_a_callback_can_produce_to_a_new_topic(connect, finish):
 
 @pytest.mark.parametrize("fault", ["none", "slow", "down"])
 @pytest.mark.parametrize("ending", ["close", "drop", "drop a cycle"])
-def test_ending_during_a_refresh_leaves_nothing_behind(cluster, fault, ending):
+def test_ending_during_a_refresh_leaves_nothing_behind(cluster, our_threads, fault, ending):
     class Service:
         def on_error(self, error):
             pass

@@ -16,6 +16,7 @@ from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.planning import Moved
 from partitioners.analysis.topics import read_into
 from partitioners.analysis.where import CLIENTS
+from partitioners.analysis.writers import Rule
 from partitioners.consumer import history
 from partitioners.errors import ConfigError
 from partitioners.producer import Producer
@@ -98,7 +99,15 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
                 if ((old != new) & (new < before)).any():
                     raise _unsafe(strategy, before, to)
                 moved = Moved(float((old != new).mean()), float(records[old != new].sum() / records.sum()))
-                disagreeing = _disagreeing(database, strategy, keys, old, new, before, to)
+                writers = find_sampled_writers(database, before, {"yours": strategy})
+                todays = [writer for writer in writers if writer.partitions == before]
+                if writers and not force and all(w.strategy is not strategy for w in todays or writers):
+                    found = " and ".join(dict.fromkeys(writer.name for writer in writers))
+                    raise ValueError(
+                        f"the recent records of {topic!r} were placed by {found}, not by these settings, "
+                        "and would disagree with them afterwards. Give the producers' own, or pass --force"
+                    )
+                disagreeing = _disagreeing(writers, keys, old, new, before, to)
     return Growth(
         topic,
         str(described.topic_id),
@@ -171,7 +180,7 @@ def _is_compacted(admin: AdminClient, topic: str, force: bool) -> bool:
 
 
 def _disagreeing(
-    database: Database, strategy: Strategy, keys: pa.Array, old: Any, new: Any, before: int, after: int
+    writers: list[Rule], keys: pa.Array, old: Any, new: Any, before: int, after: int
 ) -> list[str]:
     # A client that agrees today cannot be told from our own writers, so it is named in case it is one.
     agreeing = [
@@ -179,11 +188,7 @@ def _disagreeing(
         for name in CLIENTS
         if before > 1 and (np.asarray(create(name).partition_many(keys, before)) == old).all()
     ]
-    seen = [
-        w.name
-        for w in find_sampled_writers(database, before, {"yours": strategy})
-        if w.name in CLIENTS and w.partitions == before
-    ]
+    seen = [w.name for w in writers if w.name in CLIENTS and w.partitions == before]
     names = dict.fromkeys([*seen, *agreeing])
     return [name for name in names if (np.asarray(create(name).partition_many(keys, after)) != new).any()]
 

@@ -140,9 +140,7 @@ def audit(topic: str, last: int | None, since: datetime | None, settings: Settin
 @click.option("--to", type=options.COUNT, metavar="N", required=True, help="The new number of partitions.")
 @options.brokers
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-@click.option(
-    "--force", is_flag=True, help="Grow a compacted topic too, or one whose growth cannot be recorded."
-)
+@click.option("--force", is_flag=True, help="Grow it even if it is compacted, or has other writers.")
 @options.common
 def grow(topic: str, to: int, yes: bool, force: bool, settings: Settings, as_json: bool) -> int:
     """Add partitions to a live topic without reordering any key.

@@ -43,11 +43,14 @@ def open_partitions(client: Consumer, options: Options, topic: str, numbers: lis
     if store:
         known |= store.checkpoints(options.group, topic, topic_id)
     lows, highs = (offsets(client, topic, numbers, which) for which in (OFFSET_BEGINNING, OFFSET_END))
-    # Another client's commits say nothing of the count, and any partition above them may be new.
     counts = [checkpoint.first_count for checkpoint in known.values() if checkpoint.first_count]
-    first_count = min(counts, default=max(known, default=count - 1) + 1)
+    # Another client's commits say nothing of the count, so any partition that has none may be new.
+    uncommitted = [number for number in range(1, count) if known and number not in known]
+    first_count = min(counts or uncommitted, default=count)
     unread = [number for number in numbers if number not in known]
-    growth = history.growth_of(topic, options) if unread else None
+    # Offsets that another client wrote, or that were reset, may lie before a growth too.
+    unchecked = [number for number in numbers if number in unread or not known[number].first_count]
+    growth = history.growth_of(topic, options) if unchecked else None
     settles_at = math.ceil(time.time() + options.settling_time)
 
     partitions = []
@@ -60,8 +63,8 @@ def open_partitions(client: Consumer, options: Options, topic: str, numbers: lis
                 problem = f"{topic} [{number}] has no committed offset, and auto.offset.reset is error"
                 raise KafkaException(KafkaError(KafkaError._NO_OFFSET, problem, fatal=True))
             start = Checkpoint((highs if options.reset == "latest" else lows)[number])
-            if growth and number >= growth.first_count:
-                start = Checkpoint(start.end, settles_at=math.ceil(growth.at + options.settling_time))
+        if growth and number >= growth.first_count and number in unchecked and not start.settles_at:
+            start = dataclasses.replace(start, settles_at=math.ceil(growth.at + options.settling_time))
         start = dataclasses.replace(start, first_count=first_count)
         epoch, finished = 0, list[int]()
         if store:

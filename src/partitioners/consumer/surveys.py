@@ -27,6 +27,7 @@ class Surveys:
         self._thread = ThreadPoolExecutor(1, "partitioners-survey")
         self._under_way: Future[dict[str, Survey]] | None = None
         self._asked_at = time.monotonic()
+        self._fixed_at: dict[str, float] = {}
         self._counts: dict[str, int] = {}
         self._logged_at: dict[str, float] = {}
         #: Under `until_end`, the high watermarks that a topic with held partitions is read to.
@@ -89,10 +90,11 @@ class Surveys:
         started_at, lower = time.time(), range(max(held, default=0))
         if self.fixed_ends is not None and held:
             if topic not in self.fixed_ends:
+                self._fixed_at[topic] = started_at
                 # From the highest down, so that each end is read before those that it waits for.
                 self.fixed_ends[topic] = {n: self._offsets(topic, [n])[n] for n in reversed(range(count))}
             own_ends = ends = dict.fromkeys(range(max(own) + 1), 0) | self.fixed_ends[topic]
-            started_at = 0  # these ends grow old, so they cannot settle a partition
+            started_at = self._fixed_at[topic]
         else:
             own_ends = self._offsets(topic, held)
             ends = self._offsets(topic, {*lower, *own})

@@ -66,7 +66,8 @@ class Switch:
         self._most_bytes = _limit(config, "queue.buffering.max.kbytes", 1 << 20) << 10
         self._largest = _limit(config, "message.max.bytes", 1_000_000)
         self._is_transactional = bool(config.get("transactional.id"))
-        self._marked_in_transaction: list[tuple[str, int, int]] | None = None
+        self._is_in_transaction = False
+        self._marked_in_transaction: list[tuple[str, int, int]] = []
         self._lock = threading.RLock()
         self._held = self._held_bytes = 0
         self._queued_since: set[object] = set()
@@ -101,12 +102,18 @@ class Switch:
                 None,
             )
             if stage is None:
-                return self._queue(sender, producer, record)
+                old_count = self.unmarked.get(record.topic, {}).get(record.partition)
+                self._queue(sender, producer, record)
+                if old_count is not None:
+                    self.wait_again(record.topic, old_count)
+                return None
+            if self._is_transactional and not self._is_in_transaction:
+                raise KafkaException(KafkaError(KafkaError._STATE, "Unable to produce: no open transaction"))
             check_record(record.value, record.key, record.timestamp, record.headers)
             headers = None if record.headers is None else header_pairs(record.headers)
             size = len(to_bytes(record.value) or b"") + len(to_bytes(record.key) or b"")
             size += sum(len(name) + len(value or b"") for name, value in headers or ())
-            if size > self._largest or (self._is_transactional and self._marked_in_transaction is None):
+            if size > self._largest:
                 return self._queue(sender, producer, record)  # for librdkafka's own refusal
             if self._held >= self._most_records or self._held_bytes + size > self._most_bytes:
                 raise BufferError("Local: Queue full, of records that wait for new partitions. Call poll()")
@@ -122,6 +129,8 @@ class Switch:
                 stage = self.stages[0]
                 # In this order, a report that another thread serves meanwhile can only make us wait longer.
                 if not stage.is_cleared and cimpl.Producer.__len__(producer) > len(self._queued_since):
+                    return
+                if not stage.is_cleared and self._send_headers(sender, producer, stage):
                     return
                 stage.is_cleared = True
                 while stage.held:
@@ -163,14 +172,41 @@ class Switch:
 
     def on_begin(self) -> None:
         with self._lock:
-            self._marked_in_transaction, self.transaction_error = [], None
+            self._is_in_transaction, self.transaction_error = True, None
+
+    def on_ending(self) -> None:
+        """Hold nothing more, not even for a callback, since it would outlive its transaction."""
+        with self._lock:
+            self._is_in_transaction = False
 
     def on_end(self, *, committed: bool) -> None:
         with self._lock:
             # No consumer will see a header that was aborted.
-            for mark in () if committed else self._marked_in_transaction or ():
+            for mark in () if committed else self._marked_in_transaction:
                 self._unmark(*mark)
-            self._marked_in_transaction = None
+            self._marked_in_transaction.clear()
+
+    def _send_headers(self, sender: "Sender", producer: cimpl.Producer, stage: _Stage) -> bool:
+        """Queue the first record for each partition that needs the header, and return whether there was one.
+
+        The others wait once more, so that if it fails, the next one can carry the header in its place.
+        """
+        firsts = []
+        for partition in self.unmarked.get(stage.topic, {}).keys() & {
+            held[0].partition for held in stage.held
+        }:
+            firsts.append(next(held for held in stage.held if held[0].partition == partition))
+        for held in firsts:
+            try:
+                held[2].run(self._queue, sender, producer, held[0])
+            except BufferError:
+                break
+            except KafkaException as error:
+                self._fail(held[0], error.args[0])
+            self._pop(stage, next(at for at, each in enumerate(stage.held) if each is held))
+        if firsts:
+            self._queued_since = set()
+        return bool(firsts)
 
     def _queue(self, sender: "Sender", producer: cimpl.Producer, record: _Record) -> None:
         topic, partition, headers = record.topic, record.partition, record.headers
@@ -198,15 +234,16 @@ class Switch:
             del self.unmarked[topic][partition]
             if not self.unmarked[topic]:
                 del self.unmarked[topic]
-            if self._marked_in_transaction is not None:
+            if self._is_transactional:
                 self._marked_in_transaction.append((topic, partition, old_count))
 
     def _unmark(self, topic: str, partition: int, old_count: int) -> None:
         with self._lock:
             self.unmarked.setdefault(topic, {})[partition] = old_count
 
-    def _pop(self, stage: _Stage) -> _Record:
-        record, size, _ = stage.held.popleft()
+    def _pop(self, stage: _Stage, position: int = 0) -> _Record:
+        record, size, _ = stage.held[position]
+        del stage.held[position]
         self._held -= 1
         self._held_bytes -= size
         self.released += 1

@@ -145,6 +145,7 @@ class Producer(cimpl.Producer):
                 raise KafkaException(
                     KafkaError(KafkaError._TIMED_OUT, "records still wait for new partitions", retriable=True)
                 )
+        switch.on_ending()
         if (lost := switch.transaction_error) is not None:
             raise KafkaException(KafkaError(lost.code(), lost.str(), txn_requires_abort=True))
         super().commit_transaction(timeout if timeout < 0 else max(deadline - time.monotonic(), 0))
@@ -152,11 +153,12 @@ class Producer(cimpl.Producer):
 
     def abort_transaction(self, timeout: float = -1) -> None:
         self.__sender.refuse_after_fork()
+        self.__switch.on_ending()
         self.__switch.purge()
-        if len(self.__switch):
-            Producer.poll(self, 0)  # the stock call, too, reports what it drops
         super().abort_transaction(timeout)
         self.__switch.on_end(committed=False)
+        if len(self.__switch):
+            Producer.poll(self, 0)  # the stock call, too, reports what it drops
 
     @contextmanager
     def transaction(self, timeout: float | None = None) -> Iterator[Self]:
