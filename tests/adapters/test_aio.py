@@ -196,7 +196,7 @@ async def test_callbacks_keep_their_order_and_no_requests_context_and_finish_bef
         await asyncio.sleep(0.05)
         finished.append(error)
 
-    finished = []
+    finished, flushes = [], []
     async with connect(cluster) as producer:
         request.set("first")
         await producer.produce("orders", key="k", on_delivery=delivered)
@@ -205,7 +205,9 @@ async def test_callbacks_keep_their_order_and_no_requests_context_and_finish_bef
         for number in range(3000):
             await producer.produce("orders", key="k", on_delivery=delivered)
             if number % 100 == 0:
-                asyncio.get_running_loop().run_in_executor(None, producer._producer.flush)
+                flushes.append(asyncio.create_task(producer.flush()))
+                await asyncio.sleep(0)
+        await asyncio.gather(*flushes)
     assert seen == [(offset, None) for offset in range(3001)]
     assert len(finished) == 3001
 

@@ -141,7 +141,7 @@ class AIOProducer(aio.AIOProducer):
             async with asyncio.timeout_at(deadline):
                 await self._let_lines_through()
         left = -1 if deadline is None else max(deadline - loop.time(), 0)
-        return await self._call(self._producer.flush, left) + (0 if deadline is None else self._in_line)
+        return await self._call(self._events.flush, self._producer, left) + (0 if left < 0 else self._in_line)
 
     async def purge(self, *args: Any, **kwargs: Any) -> None:
         """Drop queued records, and those still waiting to be queued, failing their futures."""

@@ -5,6 +5,7 @@ import contextvars
 import functools
 import inspect
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -27,6 +28,7 @@ class Events:
         self._pause = _LATEST
         #: How many events the timer has served.
         self.served = 0
+        self._serving = threading.Lock()
         self._due: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._tasks: set[asyncio.Future[Any]] = set()
 
@@ -67,9 +69,24 @@ class Events:
 
     def poll(self) -> int:
         producer = self._producer()
-        served = 0 if producer is None or self._timer is None else producer.poll(0)
+        if producer is None or self._timer is None or not self._serving.acquire(blocking=False):
+            return 0
+        try:
+            served = producer.poll(0)
+        finally:
+            self._serving.release()
         self.served += served
         return served
+
+    def flush(self, producer: Producer, timeout: float) -> int:
+        """Blocks, so it is for an executor. Threads that served reports side by side could reorder them."""
+        deadline = time.monotonic() + timeout
+        if not self._serving.acquire(timeout=-1 if timeout < 0 else timeout):
+            return len(producer)
+        try:
+            return producer.flush(-1 if timeout < 0 else max(deadline - time.monotonic(), 0))
+        finally:
+            self._serving.release()
 
     def call(self, callback: Callable[..., object], *arguments: Any) -> None:
         """Run a plain or `async` callback on the loop, in order, whichever thread served its event."""
