@@ -30,7 +30,7 @@ cdef class Sender:
     cdef object report_filter
     cdef unsigned forks_at_start
     cdef list serving  # the threads that are running the producer's callbacks
-    cdef public bint closing, closed, never_waits
+    cdef public bint closing, sealed, closed, never_waits
 
     cpdef int refuse_after_fork(self) except -1
     cpdef int refuse_unless_open(self) except -1

@@ -82,12 +82,18 @@ cdef class Sender:
             raise RuntimeError("Producer has been closed")
         return 0
 
+    @property
+    def serving_threads(self):
+        return len(self.serving)
+
     cpdef bint in_callback(self) except -1:
         return PyThread_get_thread_ident() in self.serving
 
     cpdef object serve(self, call, producer, timeout):
         """Call `poll` or `flush`, whose callbacks may go on producing while the producer closes."""
         self.refuse_after_fork()
+        if self.sealed and not self.in_callback():
+            raise RuntimeError("Producer has been closed")
         cdef object thread = PyThread_get_thread_ident()
         self.serving.append(thread)
         try:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 
 import pytest
@@ -91,6 +92,7 @@ def test_purge_reports_waiting_records(grown, broker):
     (producer, topic), reports = grown(), []
     producer.produce(topic, "purged", MOVES, on_delivery=lambda e, m: reports.append((e.code(), m.value())))
     producer.purge()
+    time.sleep(0.5)  # the stock call returns before librdkafka has purged, and would take the next record too
     producer.produce(topic, "kept", MOVES)
     producer.close()
     assert (reports, on_new_partition(broker, topic)) == (

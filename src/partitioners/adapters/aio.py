@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, aio
 
@@ -173,6 +173,12 @@ class AIOProducer(aio.AIOProducer):
         self._closing = self._closing or self._attach().create_task(self._close())
         await asyncio.shield(self._closing)
         await self._events.settle()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
 
     def __len__(self) -> int:
         return len(self._producer) + self._in_line

@@ -25,6 +25,7 @@ _DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
 _NEED_THREADS = ("list_topics", "cluster_id", "send_offsets_to_transaction")
 # While records are held for new partitions, a flush looks this often at whether they may go.
 _FLUSH_SLICE = 0.02
+_POLLERS_WAIT = 1.1
 
 
 class Producer(cimpl.Producer):
@@ -204,12 +205,20 @@ class Producer(cimpl.Producer):
                     pass
                 self.__switch.purge()
                 self.__watcher.stop()
-                self.__sender.serve(lambda *_: super(Producer, self).close(), self, -1)
+                self.__sender.serve(lambda *_: self.__destroy(), self, -1)
                 self.__sender.closed = True
             finally:
-                self.__sender.closing = False
+                self.__sender.closing, self.__sender.sealed = False, self.__sender.closed
             self.__strategies.close()
             return True
+
+    def __destroy(self) -> bool:
+        # Older releases of confluent-kafka destroy the handle under another thread's poll.
+        self.__sender.sealed = True
+        deadline = time.monotonic() + _POLLERS_WAIT
+        while self.__sender.serving_threads > 1 and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return super().close()
 
     def _stop_waiting(self) -> Callable[[str], object]:
         """Make `produce` raise `NoRouteYet` where it would wait, and return the call that does the wait."""
