@@ -20,6 +20,7 @@ from confluent_kafka import (
 
 from partitioners.analysis.cluster import TIMEOUT, Connection
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
+from partitioners.consumer.starts import offsets
 
 #: Called with the offsets read so far and the offsets to read.
 Progress: TypeAlias = Callable[[int, int], None]
@@ -98,13 +99,8 @@ def read_into(
 
 
 def _offsets_at(consumer: Consumer, topic: str, partitions: int, timestamp: int) -> list[int]:
-    found = consumer.offsets_for_times(
-        [TopicPartition(topic, p, timestamp) for p in range(partitions)], TIMEOUT
-    )
-    for each in found:
-        if each.error is not None:
-            raise KafkaException(each.error)
-    return [each.offset for each in found]
+    found = offsets(consumer, topic, range(partitions), timestamp)
+    return [found[partition] for partition in range(partitions)]
 
 
 def _stable_ends(consumer: Consumer, topic: str, highs: list[int]) -> list[int]:

@@ -24,7 +24,7 @@ def partition_count(client: Consumer, topic: str) -> int:
 
 
 def offsets(client: Consumer, topic: str, numbers: Iterable[int], which: int) -> dict[int, int]:
-    """Return each partition's first offset (OFFSET_BEGINNING), or its last stable one (OFFSET_END)."""
+    """Return each partition's offset at OFFSET_BEGINNING, OFFSET_END or a time in milliseconds."""
     return _by_number(client.offsets_for_times([TopicPartition(topic, n, which) for n in numbers], TIMEOUT))
 
 
@@ -47,9 +47,8 @@ def open_partitions(client: Consumer, options: Options, topic: str, numbers: lis
     # Another client's commits say nothing of the count, so any partition that has none may be new.
     uncommitted = [number for number in range(1, count) if known and number not in known]
     first_count = min(counts or uncommitted, default=count)
-    unread = [number for number in numbers if number not in known]
     # Offsets that another client wrote, or that were reset, may lie before a growth too.
-    unchecked = [number for number in numbers if number in unread or not known[number].first_count]
+    unchecked = {number for number in numbers if number not in known or not known[number].first_count}
     growth = history.growth_of(topic, options) if unchecked else None
     settles_at = math.ceil(time.time() + options.settling_time)
 
@@ -71,7 +70,7 @@ def open_partitions(client: Consumer, options: Options, topic: str, numbers: lis
             epoch, start, finished = store.claim(options.group, topic, number, start, topic_id)
         partitions.append(Partition(topic, number, start, finished))
         partitions[-1].epoch, partitions[-1].high_watermark = epoch, highs[number]
-        if number not in unread:
+        if number in known:
             partitions[-1].committed = start if start == known[number] and not store else None
     return partitions
 

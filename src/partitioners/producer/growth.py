@@ -5,7 +5,6 @@ holds no more than those, every earlier one has been acknowledged or has failed.
 """
 
 import contextvars
-import logging
 import threading
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException, M
 from partitioners._native.batches import check_record
 from partitioners._native.spans import header_pairs, to_bytes
 from partitioners.producer.ordering import number
+from partitioners.producer.topic import log
 from partitioners.records import DeliveryCallback
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 #: On a producer's first record to each new partition. Its value is "1:" and the count before the growth.
 SWITCH_HEADER = "partitioners.switch"
-log = logging.getLogger("partitioners")
 
 
 class _Record(NamedTuple):
@@ -191,12 +190,10 @@ class Switch:
 
         The others wait once more, so that if it fails, the next one can carry the header in its place.
         """
-        firsts = []
-        for partition in self.unmarked.get(stage.topic, {}).keys() & {
-            held[0].partition for held in stage.held
-        }:
-            firsts.append(next(held for held in stage.held if held[0].partition == partition))
-        for held in firsts:
+        unmarked = self.unmarked.get(stage.topic, {})
+        # Backwards, so that each partition ends up with its first.
+        firsts = {held[0].partition: held for held in reversed(stage.held) if held[0].partition in unmarked}
+        for held in firsts.values():
             try:
                 held[2].run(self._queue, sender, producer, held[0])
             except BufferError:
