@@ -107,12 +107,14 @@ def test_no_inversion_where_a_plain_consumer_has_some(broker, new_topic, tmp_pat
 
     def read_plainly():
         config = topic.config | {"group.id": f"{topic.name}-plain", "auto.offset.reset": "earliest"}
+        # Its backlog stays on the broker, as one too large to prefetch would.
+        config |= {"max.partition.fetch.bytes": 1000, "queued.min.messages": 50, "fetch.queue.backoff.ms": 10}
         with contextlib.closing(Consumer(config)) as consumer:
             consumer.subscribe([topic.name])
             while not done.is_set():
                 if (message := consumer.poll(0.1)) is not None and not message.error():
                     plain[message.key()].append(int(message.value()))
-                    time.sleep(0.0005)
+                    time.sleep(0.002)
 
     reader = threading.Thread(target=read_plainly, daemon=True)
     with (
