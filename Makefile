@@ -17,7 +17,7 @@ test: $(TOOLS) $(BUILT)
 lint: $(TOOLS) $(BUILT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(BIN):$$PATH" cython-lint src/_native/*.pyx src/_native/*.pxd
+	PATH="$(BIN):$$PATH" cython-lint src/_native/*/*.pyx src/_native/*/*.pxd
 	$(BIN)/mypy
 
 bench: $(TOOLS) $(BUILT)
@@ -40,13 +40,13 @@ broker: $(BUILT)
 	@exec $(BIN)/python -m tests.support.broker $(PORT)
 
 clean:
-	rm -rf .venv build dist src/*.egg-info src/partitioners/_native/*.so
+	rm -rf .venv build dist src/*.egg-info src/partitioners/_native/*/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "pip>=25.1"
 
-$(BUILT): pyproject.toml setup.py $(wildcard src/_native/*) | $(BIN)/python
+$(BUILT): pyproject.toml setup.py $(wildcard src/_native/*/*) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 

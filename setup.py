@@ -21,10 +21,12 @@ FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-Wall"]
 class BuildCython(build_ext):
     def run(self):
         shutil.copytree(SOURCES, PACKAGE, dirs_exist_ok=True)
-        for package in (PACKAGE, PACKAGE.parent):
+        for package in (PACKAGE.parent, *PACKAGE.glob("**/")):
             (package / "__init__.py").touch()
         for extension in self.extensions:
-            staged = Extension(extension.name, [str(PACKAGE / Path(extension.sources[0]).name)])
+            staged = Extension(
+                extension.name, [str(PACKAGE / Path(extension.sources[0]).relative_to(SOURCES))]
+            )
             [translated] = cythonize(staged, include_path=[str(STAGING)], compiler_directives=DIRECTIVES)
             extension.sources = translated.sources
         self.parallel = os.cpu_count()
@@ -35,12 +37,12 @@ setup(
     cmdclass={"build_ext": BuildCython},
     ext_modules=[
         Extension(
-            f"partitioners._native.{module.stem}",
+            f"partitioners._native.{module.parent.name}.{module.stem}",
             [module.as_posix()],
             include_dirs=[SOURCES.as_posix()],
-            depends=[header.as_posix() for header in SOURCES.glob("*.h")],
+            depends=[header.as_posix() for header in SOURCES.glob("*/*.h")],
             extra_compile_args=FLAGS,
         )
-        for module in sorted(SOURCES.glob("*.pyx"))
+        for module in sorted(SOURCES.glob("*/*.pyx"))
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 import partitioners
 from benchmarks.workloads import random_keys, uuid_keys
-from partitioners._native import bulk
+from partitioners._native.columns import bulk
 
 COUNT = 1_000_000
 SHAPES = {

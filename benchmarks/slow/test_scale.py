@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import partitioners
 from benchmarks.workloads import uuid_keys
-from partitioners._native import bulk
+from partitioners._native.columns import bulk
 from tests.support import java as jvm
 
 KEYS = uuid_keys(1_000_000)

@@ -10,7 +10,7 @@ import operator
 from typing import SupportsIndex
 from uuid import UUID
 
-from partitioners._native.spans import java_utf8
+from partitioners._native.rules.spans import java_utf8
 
 __all__ = ["int16", "int32", "int64", "string", "uuid"]
 

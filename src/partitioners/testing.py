@@ -9,7 +9,7 @@ from pathlib import Path
 
 from confluent_kafka import cimpl
 
-from partitioners.strategies import values
+from partitioners.settings import values
 
 __all__ = ["cluster"]
 

@@ -11,7 +11,7 @@ emulate=("qemu-$other" -cpu max -L "/usr/$other-linux-gnu")
 
 check() { # COMPILER FLAGS [RUNNER...]
   echo "== $1 $2"
-  $1 $2 -Wall -Wextra -Werror -Isrc/_native tests/c/check_kernels.c -o "$scratch/check"
+  $1 $2 -Wall -Wextra -Werror -Isrc/_native/kernels tests/c/check_kernels.c -o "$scratch/check"
   "${@:3}" "$scratch/check" <tests/fixtures/java.tsv
 }
 for flags in -O3 "-O1 ${sanitize[*]}"; do

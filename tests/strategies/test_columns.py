@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partitioners import create
-from partitioners._native import arrow, bulk
+from partitioners._native.columns import arrow, bulk
 from tests.support import recorded
 from tests.support.traffic import distinct_keys, zipf
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import partitioners
-from partitioners._native import java as native_java
+from partitioners._native.rules import java as native_java
 from tests.support import recorded
 
 java = partitioners.create("java")

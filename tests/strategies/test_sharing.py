@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from partitioners import create
-from partitioners._native import bulk
+from partitioners._native.columns import bulk
 from partitioners.strategies.registry import BUILT_IN
 from tests.support import recorded
 

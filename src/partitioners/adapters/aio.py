@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, aio
 
-from partitioners._native.sender import NoRouteYet
+from partitioners._native.send.sender import NoRouteYet
 from partitioners.adapters.events import Events
 from partitioners.producer import Producer
 from partitioners.records import Data, DeliveryCallback, Headers

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from partitioners._native.hooks import KeyHook, RecordHook
+from partitioners._native.rules.hooks import KeyHook, RecordHook
 from partitioners.errors import ConfigError
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic

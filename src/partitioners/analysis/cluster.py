@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from partitioners.errors import MetadataError
-from partitioners.strategies.settings import split
+from partitioners.settings.names import split
 
 TIMEOUT = 10.0
 

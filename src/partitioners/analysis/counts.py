@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from partitioners._native.fields import Field
-from partitioners._native.spans import to_bytes
+from partitioners._native.rules.fields import Field
+from partitioners._native.rules.spans import to_bytes
 from partitioners.records import Data
 
 _MEMORY = "900MB"

@@ -16,7 +16,7 @@ import duckdb
 
 from partitioners.analysis import headers
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error, literal
-from partitioners.strategies.values import quote
+from partitioners.settings.values import quote
 
 _HEAD_LINES = 200
 _LONGEST_LINE = 2_000_000

@@ -21,7 +21,8 @@ from partitioners.consumer import history
 from partitioners.errors import ConfigError
 from partitioners.producer import Producer
 from partitioners.producer.lookups import connection_settings
-from partitioners.strategies import assignments, create, values
+from partitioners.settings import assignments, values
+from partitioners.strategies import create
 from partitioners.strategies.custom import Custom
 from partitioners.strategies.native import Strategy
 

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from partitioners.strategies.values import quote
+from partitioners.settings.values import quote
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 

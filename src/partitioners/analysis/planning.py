@@ -13,11 +13,12 @@ from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.errors import ConfigError
 from partitioners.records import Order
-from partitioners.strategies import assignments, create, values
-from partitioners.strategies.fields import parse_field
+from partitioners.settings import assignments, values
+from partitioners.settings.fields import parse_field
+from partitioners.settings.names import split
+from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.registry import BUILT_IN
-from partitioners.strategies.settings import split
 
 _TOP = 10
 _READING = {"route.by", "region.from", "separator", "max.block.ms"}

@@ -5,7 +5,7 @@ import re
 
 from partitioners import keys
 from partitioners.errors import ConfigError
-from partitioners.strategies import assignments, values
+from partitioners.settings import assignments, values
 
 KEY_TYPES = ("string", "int32", "int64", "uuid", "hex")
 

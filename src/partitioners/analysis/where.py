@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from partitioners.records import Data
+from partitioners.settings.names import split
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
-from partitioners.strategies.settings import split
 
 #: One name for each distinct rule, with who uses it.
 CLIENTS = {

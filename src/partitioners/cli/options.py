@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from partitioners.analysis.text import KEY_TYPES
-from partitioners.strategies.assignments import MOST_PARTITIONS
-from partitioners.strategies.values import quote
+from partitioners.settings.assignments import MOST_PARTITIONS
+from partitioners.settings.values import quote
 
 Command = Callable[..., Any]
 COUNT = click.IntRange(1, MOST_PARTITIONS)

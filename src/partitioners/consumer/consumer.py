@@ -16,9 +16,9 @@ from partitioners.consumer.session import Session
 from partitioners.errors import ConfigError
 from partitioners.producer.ordering import number
 from partitioners.records import FieldFunction
-from partitioners.strategies import values
-from partitioners.strategies.fields import parse_field
-from partitioners.strategies.settings import split
+from partitioners.settings import values
+from partitioners.settings.fields import parse_field
+from partitioners.settings.names import split
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore

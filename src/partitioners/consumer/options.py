@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from partitioners._native.fields import Field
+from partitioners._native.rules.fields import Field
 from partitioners.consumer.scheduler import Retries
 from partitioners.errors import ConfigError
-from partitioners.strategies import values
+from partitioners.settings import values
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore

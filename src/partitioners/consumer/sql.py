@@ -13,7 +13,7 @@ from confluent_kafka import Message
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from partitioners._native.fields import Field
+from partitioners._native.rules.fields import Field
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced, Revoked, StoreUnavailable
 from partitioners.consumer.partition import Partition

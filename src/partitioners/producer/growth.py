@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException, Message, cimpl
 
-from partitioners._native.batches import check_record
-from partitioners._native.spans import header_pairs, to_bytes
+from partitioners._native.rules.spans import header_pairs, to_bytes
+from partitioners._native.send.batches import check_record
 from partitioners.producer.ordering import number
 from partitioners.producer.topic import log
 from partitioners.records import DeliveryCallback
 
 if TYPE_CHECKING:
-    from partitioners._native.sender import Sender
+    from partitioners._native.send.sender import Sender
 
 #: On a producer's first record to each new partition. Its value is "1:" and the count before the growth.
 SWITCH_HEADER = "partitioners.switch"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.strategies.values import quote
+from partitioners.settings.values import quote
 
 _ACKS = ("acks", "request.required.acks")
 _RETRIES = ("retries", "message.send.max.retries")

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
-from partitioners._native import sender
-from partitioners._native.batches import Batch
+from partitioners._native.send import sender
+from partitioners._native.send.batches import Batch
 from partitioners.errors import ConfigError
 from partitioners.producer import tracing, transaction
 from partitioners.producer.ordering import is_true, keep_order, number

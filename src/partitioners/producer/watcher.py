@@ -11,8 +11,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, cimpl
 
-from partitioners._native.sender import Route
-from partitioners._native.tally import Tally
+from partitioners._native.send.sender import Route
+from partitioners._native.send.tally import Tally
 from partitioners.errors import ConfigError, MetadataError, reason_for
 from partitioners.producer.growth import Switch
 from partitioners.producer.lookups import Lookups

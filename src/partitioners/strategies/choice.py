@@ -5,7 +5,8 @@ from copy import copy
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.strategies import custom, registry, values
+from partitioners.settings import values
+from partitioners.strategies import custom, registry
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.native import Strategy
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
-from partitioners._native import arrow
-from partitioners._native.bulk import Placement
-from partitioners._native.rule import Rule
+from partitioners._native.columns import arrow
+from partitioners._native.columns.bulk import Placement
+from partitioners._native.rules.rule import Rule
 from partitioners.records import Data
-from partitioners.strategies import values
+from partitioners.settings import values
 
 _MOST_THREADS = 1024
 _LIST_ROWS = 4096

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
-from partitioners._native.custom import CustomRule
-from partitioners._native.spans import header_pairs, to_bytes
+from partitioners._native.rules.custom import CustomRule
+from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners.errors import ConfigError
 from partitioners.records import Data, Headers, Order
 from partitioners.strategies.base import Partitioner

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
-from partitioners._native.hot_key import HotKeyRule
-from partitioners._native.layout import Layout
-from partitioners._native.loads import Loads
+from partitioners._native.rules.hot_key import HotKeyRule
+from partitioners._native.rules.layout import Layout
+from partitioners._native.rules.loads import Loads
 from partitioners.errors import ConfigError
 from partitioners.records import Order
-from partitioners.strategies import assignments, values
-from partitioners.strategies.assignments import Entry, Ranges
+from partitioners.settings import assignments, values
+from partitioners.settings.assignments import Entry, Ranges
 from partitioners.strategies.native import ROUTING, Strategy
 
 _ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "subkey", "spread": "none"}

@@ -1,4 +1,4 @@
-from partitioners._native.java import JavaRule
+from partitioners._native.rules.java import JavaRule
 from partitioners.strategies.native import SPREADING, Strategy
 
 

@@ -1,4 +1,4 @@
-from partitioners._native.clients import HashcodeRule
+from partitioners._native.rules.clients import HashcodeRule
 from partitioners.strategies.native import SPREADING, Strategy
 
 

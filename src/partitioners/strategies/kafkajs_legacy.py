@@ -1,4 +1,4 @@
-from partitioners._native.clients import KafkajsRule
+from partitioners._native.rules.clients import KafkajsRule
 from partitioners.strategies.native import SPREADING, Strategy
 
 

@@ -1,6 +1,6 @@
 """librdkafka's seven partitioners, so that an existing `partitioner` setting keeps its meaning."""
 
-from partitioners._native.clients import Crc32Rule, Fnv1aRule, HashRule, RandomRule
+from partitioners._native.rules.clients import Crc32Rule, Fnv1aRule, HashRule, RandomRule
 from partitioners.strategies.java import Java
 from partitioners.strategies.native import ROUTING, SPREADING, Strategy
 

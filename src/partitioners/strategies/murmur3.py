@@ -1,4 +1,4 @@
-from partitioners._native.clients import Murmur3Rule
+from partitioners._native.rules.clients import Murmur3Rule
 from partitioners.strategies.native import SPREADING, Strategy
 
 

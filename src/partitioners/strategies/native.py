@@ -4,14 +4,15 @@ from array import array
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from partitioners._native import fastcall
-from partitioners._native.fields import Field
-from partitioners._native.rule import Rule
+from partitioners._native.rules import fastcall
+from partitioners._native.rules.fields import Field
+from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
 from partitioners.records import Keys
-from partitioners.strategies import columns, values
+from partitioners.settings import values
+from partitioners.settings.fields import parse_field
+from partitioners.strategies import columns
 from partitioners.strategies.base import Partitioner
-from partitioners.strategies.fields import parse_field
 
 #: The settings of every strategy that reads the key.
 ROUTING = ("route.by", "separator", "partitions")

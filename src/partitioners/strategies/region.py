@@ -3,11 +3,11 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from partitioners._native.layout import Layout
-from partitioners._native.region import RegionRule
+from partitioners._native.rules.layout import Layout
+from partitioners._native.rules.region import RegionRule
 from partitioners.errors import ConfigError
-from partitioners.strategies import assignments, values
-from partitioners.strategies.assignments import Entry, Ranges
+from partitioners.settings import assignments, values
+from partitioners.settings.assignments import Entry, Ranges
 from partitioners.strategies.native import ROUTING, Strategy
 
 _SHARE = re.compile(r"([0-9]{1,3}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})\s*%")

@@ -4,7 +4,8 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.strategies import librdkafka, values
+from partitioners.settings import values
+from partitioners.strategies import librdkafka
 from partitioners.strategies.hot_key import HotKey
 from partitioners.strategies.java import Java
 from partitioners.strategies.java_hashcode import JavaHashcode

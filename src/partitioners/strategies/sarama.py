@@ -1,4 +1,4 @@
-from partitioners._native.clients import Fnv1aRule, MaskedFnv1aRule
+from partitioners._native.rules.clients import Fnv1aRule, MaskedFnv1aRule
 from partitioners.strategies.native import SPREADING, Strategy
 
 

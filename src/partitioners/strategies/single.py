@@ -1,4 +1,4 @@
-from partitioners._native.single import SingleRule
+from partitioners._native.rules.single import SingleRule
 from partitioners.strategies.native import Strategy
 
 

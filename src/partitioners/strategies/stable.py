@@ -1,4 +1,4 @@
-from partitioners._native.stable import StableRule
+from partitioners._native.rules.stable import StableRule
 from partitioners.errors import ConfigError
 from partitioners.strategies.native import ROUTING, Strategy
 

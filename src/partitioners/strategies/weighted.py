@@ -7,10 +7,10 @@ from itertools import accumulate, islice
 from numbers import Number
 from typing import Any
 
-from partitioners._native.weighted import Slots, WeightedRule, slot_owners
+from partitioners._native.rules.weighted import Slots, WeightedRule, slot_owners
 from partitioners.errors import ConfigError
-from partitioners.strategies import assignments, values
-from partitioners.strategies.assignments import Entry
+from partitioners.settings import assignments, values
+from partitioners.settings.assignments import Entry
 from partitioners.strategies.native import ROUTING, Strategy
 
 _SETTING = "partitioner.weights"

@@ -1,0 +1,1 @@
+"""Places whole columns of keys."""

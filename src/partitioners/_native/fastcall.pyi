@@ -1,5 +1,0 @@
-from typing import Any
-
-from partitioners._native.rule import Rule
-
-def method_for(strategy: type[Rule]) -> Any: ...

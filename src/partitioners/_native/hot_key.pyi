@@ -1,6 +1,0 @@
-from partitioners._native.fields import Field
-from partitioners._native.rule import Rule
-
-class HotKeyRule(Rule):
-    def _use(self, mode: str, listed: list[bytes], subkey: Field | None) -> None: ...
-    def hot_keys(self) -> dict[bytes, float]: ...

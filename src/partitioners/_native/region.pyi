@@ -1,5 +1,0 @@
-from partitioners._native.fields import Field
-from partitioners._native.rule import Rule
-
-class RegionRule(Rule):
-    def _use(self, field: Field, names: list[bytes], has_others: bool) -> None: ...

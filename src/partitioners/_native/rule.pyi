@@ -1,9 +1,0 @@
-from partitioners._native.fields import Field
-from partitioners.records import Data, Headers
-
-class Rule:
-    def _configure(self, route: Field | None, pinned: int, sticky_bytes: int | None) -> None: ...
-    def partition(
-        self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
-    ) -> int: ...
-    def check_count(self, partitions: int) -> None: ...

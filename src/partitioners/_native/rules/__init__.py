@@ -1,0 +1,1 @@
+"""The placement rules, and the parts of a record that they read."""

@@ -1,0 +1,6 @@
+from partitioners._native.rules.fields import Field
+from partitioners._native.rules.rule import Rule
+
+class HotKeyRule(Rule):
+    def _use(self, mode: str, listed: list[bytes], subkey: Field | None) -> None: ...
+    def hot_keys(self) -> dict[bytes, float]: ...

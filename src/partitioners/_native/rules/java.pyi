@@ -1,0 +1,3 @@
+from partitioners._native.rules.rule import Rule
+
+class JavaRule(Rule): ...

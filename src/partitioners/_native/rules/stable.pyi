@@ -1,0 +1,4 @@
+from partitioners._native.rules.rule import Rule
+
+class StableRule(Rule):
+    base: int

@@ -1,0 +1,1 @@
+"""The Producer's per-record path."""

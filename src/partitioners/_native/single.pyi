@@ -1,3 +1,0 @@
-from partitioners._native.rule import Rule
-
-class SingleRule(Rule): ...

@@ -1,4 +1,0 @@
-from partitioners._native.rule import Rule
-
-class StableRule(Rule):
-    base: int

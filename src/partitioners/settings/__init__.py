@@ -1,0 +1,1 @@
+"""Parses and checks settings. It knows no strategy."""
