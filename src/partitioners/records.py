@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol, TypeAlias
 Data: TypeAlias = str | bytes | bytearray | memoryview | None
 Headers: TypeAlias = Mapping[str, str | bytes | None] | Sequence[tuple[str, str | bytes | None]]
 Order: TypeAlias = Literal["topic", "key", "subkey", "none"]
+#: Where keys go when the partition count changes: nowhere, only onto new partitions, or onto old ones too.
+Movement: TypeAlias = Literal["none", "onto_new", "anywhere", "unknown"]
 FieldFunction: TypeAlias = Callable[[bytes | None, bytes | None, list[tuple[str, bytes | None]]], Data]
 DeliveryCallback: TypeAlias = Callable[[Any, Any], object]
 

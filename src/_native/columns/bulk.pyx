@@ -75,7 +75,7 @@ cdef bint point_into(const Strings* strings, int64_t first, Block* block, Keys* 
 
 
 @cython.final
-cdef class Placement:
+cdef class ColumnPlacer:
     """One call of `partition_many`."""
 
     cdef array.array answers

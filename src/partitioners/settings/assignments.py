@@ -44,15 +44,10 @@ class Entry:
         found = sorted(self._ranges(written), key=lambda span: span.start)
         if not found:
             raise self.error("names no partition. Write them as 0-3,7")
-        merged = found[:1]
-        for span in found[1:]:
-            if span.start < merged[-1].stop:
-                raise self.error(f"names partition {span.start} twice")
-            if span.start == merged[-1].stop:
-                merged[-1] = range(merged[-1].start, span.stop)
-            else:
-                merged.append(span)
-        return tuple(merged)
+        for earlier, later in pairwise(found):
+            if later.start < earlier.stop:
+                raise self.error(f"names partition {later.start} twice")
+        return joined(found)
 
     def check_within(self, ranges: Ranges, partitions: int) -> None:
         if ranges[-1].stop > partitions:
@@ -130,8 +125,31 @@ def check_size(strategy: str, partitions: int) -> None:
         raise ConfigError(f"{strategy} serves at most {MOST_PARTITIONS:,} partitions, not {partitions:,}")
 
 
+def joined(spans: Iterable[range]) -> Ranges:
+    """Sort ranges that do not overlap, and join those that touch."""
+    merged: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if merged and span.start == merged[-1].stop:
+            merged[-1] = range(merged[-1].start, span.stop)
+        else:
+            merged.append(span)
+    return tuple(merged)
+
+
 def expand(ranges: Ranges) -> list[int]:
     return [partition for span in ranges for partition in span]
+
+
+def ranges_text(ranges: Ranges) -> str:
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in ranges)
+
+
+def named_text(named: Mapping[bytes | None, str]) -> str:
+    """Write names in the order of their bytes, and then `*`. A name with an empty value is bare."""
+    listed = [(values.name_text(name), named[name]) for name in sorted(n for n in named if n is not None)]
+    if None in named:
+        listed.append(("*", named[None]))
+    return "; ".join(f"{name}={value}" if value else name for name, value in listed)
 
 
 def _entries(setting: str, given: object) -> Iterator[Entry]:

@@ -10,6 +10,8 @@ from partitioners.errors import ConfigError
 
 INT32_MAX = 2**31 - 1
 _LONGEST_QUOTE = 80
+# Names that no setting reads as syntax. Stored placements depend on this, so it never changes.
+_PLAIN_NAME = re.compile(rb"(?!(?i:hex|call):)[A-Za-z0-9_.:/@#|+-]+")
 
 
 def quote(value: object) -> str:
@@ -53,6 +55,11 @@ def name_bytes(setting: str, name: object) -> bytes:
         return bytes.fromhex(name[4:]) if name[:4].lower() == "hex:" else name.encode()
     except ValueError:
         raise ConfigError(f"{setting}: {quote(name)} is neither text nor hex: with pairs of digits") from None
+
+
+def name_text(name: bytes) -> str:
+    """Write a name in the one way that a stored placement does."""
+    return name.decode() if _PLAIN_NAME.fullmatch(name) else f"hex:{name.hex()}"
 
 
 def separator(value: object) -> bytes:

@@ -30,6 +30,7 @@ class Choice:
         )
         if source is None or (isinstance(source, str) and not source.strip()):
             raise ConfigError(_REQUIRED)
+        plugin = source.strip().lower() if isinstance(source, str) and ":" not in source else None
         if isinstance(source, str):
             source = registry.find(source)
         if isinstance(source, Strategy):
@@ -45,11 +46,24 @@ class Choice:
         self._built_in = source in registry.BUILT_IN.values()
         if self._built_in:
             self._refuse_unused(source.name, source.takes)
-            sample = self.build(None)
         else:
             self._refuse_unused(custom.name_of(source), custom.settings_taken(source))
-            sample = custom.check(source, self._settings)
+        #: The name of a built-in strategy or an entry point. Any other partitioner has none.
+        self.name: str | None = source.name if self._built_in else plugin
+        sample = self.sample()
         self.order, self.fields = sample.order, sample.fields
+
+    def sample(self) -> Strategy:
+        """Return a strategy to ask about settings and counts, without building a user's class."""
+        return self.build(None) if self._built_in else custom.check(self._source, self._settings)
+
+    def canonical_settings(self) -> dict[str, Any]:
+        """Return the settings that decide placement, by their full names. A user's own stay as given."""
+        own = {} if self._built_in else custom.own_settings(self._settings)
+        found = own | self.sample().canonical_settings()
+        return {"partitioner": self.name or self._source} | {
+            f"partitioner.{name}": found[name] for name in sorted(found)
+        }
 
     def build(self, topic: str | None) -> Strategy:
         if self._built_in:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from partitioners._native.columns import arrow
-from partitioners._native.columns.bulk import Placement
+from partitioners._native.columns.bulk import ColumnPlacer
 from partitioners._native.rules.rule import Rule
 from partitioners.records import Data
 from partitioners.settings import values
@@ -27,35 +27,35 @@ def place(rule: Rule, keys: Any, partitions: int, threads: int) -> "array[int]":
         raise TypeError("partition_many takes one column of keys. Select it, as in table['key']")
     if getattr(getattr(keys, "dtype", None), "kind", "O") in "biufcmM":
         raise TypeError(f"keys must be strings or bytes, not {keys.dtype}. {arrow.NOT_TEXT}")
-    placement = Placement(rule, partitions)
+    placer = ColumnPlacer(rule, partitions)
     chunks = _arrow_chunks(keys)
     if isinstance(keys, Sized) and not isinstance(keys, range):
-        placement.reserve(len(keys))
+        placer.reserve(len(keys))
     if chunks is None:
         for listed in _lists(keys):
-            placement.add_list(listed)
-    elif threads > 1 and placement.is_parallel:
+            placer.add_list(listed)
+    elif threads > 1 and placer.is_parallel:
         with ThreadPoolExecutor(threads, "partitioners-many") as pool:
             for group in _groups(chunks, threads * _MOST_ROWS * 8):
-                _add_in_parallel(placement, group, pool, threads)
+                _add_in_parallel(placer, group, pool, threads)
     else:
         for chunk in chunks:
-            for rows in _slices(chunk, placement.extend(len(chunk)), _MOST_ROWS):
-                if not placement.fill(*rows, True):
-                    placement.finish(*rows)
-    return placement.result()
+            for rows in _slices(chunk, placer.extend(len(chunk)), _MOST_ROWS):
+                if not placer.fill(*rows, True):
+                    placer.finish(*rows)
+    return placer.result()
 
 
 def _add_in_parallel(
-    placement: Placement, chunks: list[arrow.Chunk], pool: ThreadPoolExecutor, threads: int
+    placer: ColumnPlacer, chunks: list[arrow.Chunk], pool: ThreadPoolExecutor, threads: int
 ) -> None:
     size = min(max(-(-sum(map(len, chunks)) // threads), _FEWEST_ROWS), _MOST_ROWS)
     # All the room is made first, since the result must not move while threads write to it.
-    slices = [rows for chunk in chunks for rows in _slices(chunk, placement.extend(len(chunk)), size)]
-    filled = pool.map(lambda rows: placement.fill(rows[0], rows[1], rows[2], rows[3], False), slices)
+    slices = [rows for chunk in chunks for rows in _slices(chunk, placer.extend(len(chunk)), size)]
+    filled = pool.map(lambda rows: placer.fill(rows[0], rows[1], rows[2], rows[3], False), slices)
     for rows, finished in zip(slices, filled, strict=True):
         if not finished:
-            placement.finish(*rows)
+            placer.finish(*rows)
 
 
 def _groups(chunks: Iterable[arrow.Chunk], rows: int) -> Iterator[list[arrow.Chunk]]:

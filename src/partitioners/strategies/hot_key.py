@@ -4,10 +4,11 @@ from partitioners._native.rules.hot_key import HotKeyRule
 from partitioners._native.rules.layout import Layout
 from partitioners._native.rules.loads import Loads
 from partitioners.errors import ConfigError
-from partitioners.records import Order
+from partitioners.records import Movement, Order
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry, Ranges
-from partitioners.strategies.native import ROUTING, Strategy
+from partitioners.strategies.modular import Modular
+from partitioners.strategies.native import ROUTING
 
 _ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "subkey", "spread": "none"}
 _MODES = (
@@ -18,7 +19,7 @@ _MODES = (
 _MOST_LISTED_PARTITIONS = 2_000_000
 
 
-class HotKey(HotKeyRule, Strategy):
+class HotKey(HotKeyRule, Modular):
     """Relieves the partitions of keys that carry much of the traffic. Other keys stay as in `java`.
 
     Each mode makes a different promise about order, so there is no default. `hot_keys()` shows the
@@ -38,6 +39,7 @@ class HotKey(HotKeyRule, Strategy):
             raise named[None].error("is not a key. List each hot key by name")
         if not named and self.mode != "spread":
             raise ConfigError(f"hot.mode={self.mode} needs partitioner.hot.keys, such as 'acme=0; globex=1'")
+        self._names = list(named)
         self._claims = [(entry, self._ranges(entry)) for entry in named.values()]
         if self.mode == "isolate":
             assignments.refuse_overlaps(self._claims, "Each key needs a partition of its own")
@@ -67,6 +69,17 @@ class HotKey(HotKeyRule, Strategy):
     @property
     def splits_keys(self) -> bool:
         return self.mode != "isolate"
+
+    def _growth(self, before: int, after: int) -> Movement:
+        if self.mode == "isolate" and before == len(self._claims) + 1:
+            return "onto_new"  # the other keys had one partition, so there is no old one to move to
+        # A listed key stays, or jumps within all partitions. The others follow the modulo.
+        return super()._growth(before, after)
+
+    def _own_texts(self) -> dict[str, str | None]:
+        texts = [assignments.ranges_text(ranges) for _, ranges in self._claims]
+        listed = assignments.named_text(dict(zip(self._names, texts, strict=True)))
+        return {"hot.mode": self.mode, "hot.keys": listed or None}
 
     def _ranges(self, entry: Entry) -> Ranges:
         ranges = () if entry.value is None else entry.ranges(entry.value)

@@ -1,8 +1,9 @@
 from partitioners._native.rules.java import JavaRule
-from partitioners.strategies.native import SPREADING, Strategy
+from partitioners.strategies.modular import Modular
+from partitioners.strategies.native import SPREADING
 
 
-class Java(JavaRule, Strategy):
+class Java(JavaRule, Modular):
     """Places a key where Java's producer does: `(murmur2(key) & 0x7fffffff) % partitions`.
 
     Use it for any topic shared with Java, Kafka Streams or Connect. An empty key is hashed like any

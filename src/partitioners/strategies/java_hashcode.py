@@ -1,8 +1,9 @@
 from partitioners._native.rules.clients import HashcodeRule
-from partitioners.strategies.native import SPREADING, Strategy
+from partitioners.strategies.modular import Modular
+from partitioners.strategies.native import SPREADING
 
 
-class JavaHashcode(HashcodeRule, Strategy):
+class JavaHashcode(HashcodeRule, Modular):
     """`abs(key.hashCode()) % partitions`, as in many hand-written Java partitioners.
 
     The key is read as a UTF-8 String. It is also how Kafka places a group in `__consumer_offsets`.

@@ -1,8 +1,9 @@
 from partitioners._native.rules.clients import KafkajsRule
-from partitioners.strategies.native import SPREADING, Strategy
+from partitioners.strategies.modular import Modular
+from partitioners.strategies.native import SPREADING
 
 
-class KafkajsLegacy(KafkajsRule, Strategy):
+class KafkajsLegacy(KafkajsRule, Modular):
     """Places a key as kafkajs 1.x does, and as `LegacyPartitioner` does in 2.x.
 
     It meant to be Java's murmur2, but agrees with `java` only by chance.

@@ -2,12 +2,13 @@
 
 from partitioners._native.rules.clients import Crc32Rule, Fnv1aRule, HashRule, RandomRule
 from partitioners.strategies.java import Java
+from partitioners.strategies.modular import Modular
 from partitioners.strategies.native import ROUTING, SPREADING, Strategy
 
 _EVEN_ABSENT_KEYS = -1
 
 
-class ConsistentRandom(Crc32Rule, Strategy):
+class ConsistentRandom(Crc32Rule, Modular):
     """CRC-32, unsigned: the default of confluent-kafka. Empty keys are spread, as absent ones are."""
 
     name = "consistent_random"
@@ -17,7 +18,7 @@ class ConsistentRandom(Crc32Rule, Strategy):
         self.shortest_hashed = 1
 
 
-class Consistent(Crc32Rule, Strategy):
+class Consistent(Crc32Rule, Modular):
     """CRC-32, unsigned. Empty and absent keys go to partition 0."""
 
     name = "consistent"
@@ -33,7 +34,7 @@ class Murmur2Random(Java):
     name = "murmur2_random"
 
 
-class Murmur2(HashRule, Strategy):
+class Murmur2(HashRule, Modular):
     """As `java`, but an absent key is hashed as an empty one, so keyless records share a partition."""
 
     name = "murmur2"
@@ -43,14 +44,14 @@ class Murmur2(HashRule, Strategy):
         self.shortest_hashed = _EVEN_ABSENT_KEYS
 
 
-class Fnv1aRandom(Fnv1aRule, Strategy):
+class Fnv1aRandom(Fnv1aRule, Modular):
     """The absolute value of FNV-1a read as signed. Absent keys are spread."""
 
     name = "fnv1a_random"
     takes = SPREADING
 
 
-class Fnv1a(Fnv1aRule, Strategy):
+class Fnv1a(Fnv1aRule, Modular):
     """As `fnv1a_random`, but an absent key is hashed as an empty one."""
 
     name = "fnv1a"

@@ -8,7 +8,7 @@ from partitioners._native.rules import fastcall
 from partitioners._native.rules.fields import Field
 from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
-from partitioners.records import Keys
+from partitioners.records import Keys, Movement
 from partitioners.settings import values
 from partitioners.settings.fields import parse_field
 from partitioners.strategies import columns
@@ -27,7 +27,7 @@ class Strategy(Rule, Partitioner):
     """
 
     name: str
-    _sticky_bytes: ClassVar[int | None] = None
+    _sticky_bytes: ClassVar[int] = 16384
 
     def __init_subclass__(cls) -> None:
         if "partition" not in vars(cls):
@@ -39,7 +39,7 @@ class Strategy(Rule, Partitioner):
         self.fields: dict[str, Field] = {}
         self._set_up()
         route = self._field("route.by", "key")
-        pinned = self._integer("partitions", least=1)
+        self._pinned = pinned = self._integer("partitions", least=1)
         sticky_bytes = self._integer("sticky.bytes", least=0)
         self._configure(
             None if route.name == "key" else route,
@@ -60,10 +60,12 @@ class Strategy(Rule, Partitioner):
         """Read and check the strategy's own settings."""
 
     def _field(self, setting: str, default: str | None = None) -> Field:
-        separator = values.separator(self.settings.get("separator", ":"))
-        field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), separator)
+        field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), self._separator())
         self.fields[setting] = field
         return field
+
+    def _separator(self) -> bytes:
+        return values.separator(self.settings.get("separator", ":"))
 
     def _integer(self, setting: str, *, least: int) -> int | None:
         if setting not in self.settings:
@@ -74,6 +76,43 @@ class Strategy(Rule, Partitioner):
     def splits_keys(self) -> bool:
         """Whether one key is sent to several partitions on purpose, which compaction cannot clean."""
         return self.order == "none"
+
+    def movement(self, before: int, after: int) -> Movement:
+        """Say where keys go when the topic's count changes. Raise ConfigError if it cannot serve either.
+
+        Under the order "subkey", that is where each key and field together go.
+        """
+        self.check_count(before)
+        self.check_count(after)
+        if self.order == "none":
+            return "anywhere"
+        if self._pinned or before == after:
+            return "none"
+        movement = self._growth(min(before, after), max(before, after))
+        return "anywhere" if after < before and movement == "onto_new" else movement
+
+    def _growth(self, before: int, after: int) -> Movement:
+        """The strategy's own `movement`, for two counts that it serves, of which `after` is the larger."""
+        return "unknown"
+
+    def canonical_settings(self) -> dict[str, Any]:
+        """Return the settings as text, in one spelling and without defaults. A callable stays as it is."""
+        texts = {
+            "partitions": self._pinned,
+            "sticky.bytes": self._integer("sticky.bytes", least=0),
+            "separator": values.name_text(self._separator()),
+            **{setting: field.name for setting, field in self.fields.items()},
+            **self._own_texts(),
+        }
+        defaults = {"route.by": "key", "separator": ":", "sticky.bytes": self._sticky_bytes}
+        found = {name: str(text) for name, text in texts.items() if text not in (None, defaults.get(name))}
+        return found | {
+            name: self.settings[name] for name in self.fields if callable(self.settings.get(name))
+        }
+
+    def _own_texts(self) -> Mapping[str, str | None]:
+        """The strategy's own part of `canonical_settings`. None leaves a setting out."""
+        return {}
 
     def hot_keys(self) -> dict[bytes, float]:
         """Return the keys that are treated as hot, with each one's share of the recent records."""

@@ -6,6 +6,7 @@ from fractions import Fraction
 from partitioners._native.rules.layout import Layout
 from partitioners._native.rules.region import RegionRule
 from partitioners.errors import ConfigError
+from partitioners.records import Movement
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry, Ranges
 from partitioners.strategies.native import ROUTING, Strategy
@@ -30,7 +31,8 @@ class Region(RegionRule, Strategy):
         if not named:
             raise ConfigError("region needs partitioner.regions, such as 'BJ=0-3; SH=4-6; *=7-11'")
         names = [name for name in named if name is not None]
-        self._entries = [named[name] for name in names] + ([named[None]] if None in named else [])
+        self._names = [*names, None] if None in named else [*names]
+        self._entries = [named[name] for name in self._names]
         self._tie_breaks = [(name, False) for name in names] + [(b"*", True)]
         for entry in self._entries:
             if entry.value is None and not entry.is_star:
@@ -72,6 +74,18 @@ class Region(RegionRule, Strategy):
             )
         return pools
 
+    def _growth(self, before: int, after: int) -> Movement:
+        # Shares and a bare "*" gain partitions only at the end of a pool, which is all that jump needs.
+        return "none" if len(self._ranges) == len(self._entries) else "onto_new"
+
+    def _own_texts(self) -> dict[str, str | None]:
+        texts = map(_share_text, self._shares) if self._shares else map(assignments.ranges_text, self._ranges)
+        source = self.fields["region.from"].name
+        return {
+            "regions": assignments.named_text(dict(zip(self._names, [*texts, ""], strict=False))),
+            "region.from": None if source == "prefix" else source,
+        }
+
     def _refusal(self, region: bytes | None) -> ValueError:
         what = "a record with no region" if region is None else f"the region {values.quote(region)}"
         return ValueError(f"{what} has no partitions. Name it in partitioner.regions, or add a '*' entry")
@@ -85,6 +99,11 @@ def _read_ranges(entries: list[Entry]) -> list[Ranges]:
         "Give regions separate partitions, or exactly the same ones",
     )
     return [ranges for _, ranges in claims]
+
+
+def _share_text(share: Fraction) -> str:
+    whole, decimals = divmod(int(share * 10**20), 10**20)
+    return f"{whole}.{decimals:020}".rstrip("0").removesuffix(".") + "%"
 
 
 def _read_shares(entries: list[Entry]) -> list[Fraction]:

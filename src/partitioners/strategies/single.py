@@ -1,4 +1,5 @@
 from partitioners._native.rules.single import SingleRule
+from partitioners.records import Movement
 from partitioners.strategies.native import Strategy
 
 
@@ -11,3 +12,6 @@ class Single(SingleRule, Strategy):
     name = "single"
     order = "topic"
     takes = ("partitions",)
+
+    def _growth(self, before: int, after: int) -> Movement:
+        return "none"

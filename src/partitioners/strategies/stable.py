@@ -1,5 +1,6 @@
 from partitioners._native.rules.stable import StableRule
 from partitioners.errors import ConfigError
+from partitioners.records import Movement
 from partitioners.strategies.native import ROUTING, Strategy
 
 
@@ -28,3 +29,9 @@ class Stable(StableRule, Strategy):
                 f"partitioner.base is {self.base}, but the topic has only {partitions} partitions. "
                 "Set it to the count that the topic's keys were first placed over"
             )
+
+    def _growth(self, before: int, after: int) -> Movement:
+        return "onto_new"
+
+    def _own_texts(self) -> dict[str, str]:
+        return {"base": str(self.base)}

@@ -9,6 +9,7 @@ from typing import Any
 
 from partitioners._native.rules.weighted import Slots, WeightedRule, slot_owners
 from partitioners.errors import ConfigError
+from partitioners.records import Movement
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry
 from partitioners.strategies.native import ROUTING, Strategy
@@ -58,6 +59,20 @@ class Weighted(WeightedRule, Strategy):
         if not any(weights):
             raise self._all_zero()
         return Slots(partitions, _table(weights), _keyless_round(weights))
+
+    def _growth(self, before: int, after: int) -> Movement:
+        # Listed partitions are all old ones, so the new ones have the weight of "*".
+        return "onto_new" if self._others else "none"
+
+    def _own_texts(self) -> dict[str, str]:
+        spans: dict[float, list[range]] = {}
+        for _, ranges, weight in self._listed:
+            spans.setdefault(weight, []).extend(ranges)
+        groups = sorted(((assignments.joined(s), w) for w, s in spans.items()), key=lambda g: g[0][0].start)
+        entries = [(assignments.ranges_text(ranges), weight) for ranges, weight in groups]
+        if self._others is not None:
+            entries.append(("*", self._others))
+        return {"weights": "; ".join(f"{name}={weight!r}".removesuffix(".0") for name, weight in entries)}
 
     def _all_zero(self) -> ConfigError:
         return ConfigError(
