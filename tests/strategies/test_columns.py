@@ -279,8 +279,8 @@ def test_nothing_but_the_result_is_allocated_and_the_column_is_released():
 
 def test_the_gil_is_released_on_arrow_input():
     column, inside, seen = pa.array(distinct_keys(1_000_000)), [False], threading.Event()
-    placement = bulk.Placement(java, 12)
-    placement.extend(len(column))
+    placer = bulk.ColumnPlacer(java, 12)
+    placer.extend(len(column))
     [chunk] = arrow.array_chunks(*column.__arrow_c_array__())
 
     def watch():
@@ -295,7 +295,7 @@ def test_the_gil_is_released_on_arrow_input():
     try:
         inside[0] = True
         for _ in range(200):
-            placement.fill(chunk, 0, 0, len(column), True)
+            placer.fill(chunk, 0, 0, len(column), True)
         was_seen = seen.is_set()
     finally:
         sys.setswitchinterval(interval)

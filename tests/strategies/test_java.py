@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import partitioners
-from partitioners._native.rules import java as native_java
+from partitioners._native.rules import rule
 from tests.support import recorded
 
 java = partitioners.create("java")
 
 
 def test_the_rule_is_compiled():
-    assert native_java.__file__.endswith((".so", ".pyd"))
-    assert isinstance(java, native_java.JavaRule)
+    assert rule.__file__.endswith((".so", ".pyd"))
+    assert isinstance(java, rule.Rule)
     assert isinstance(java, partitioners.Partitioner)
 
 

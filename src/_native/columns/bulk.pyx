@@ -23,8 +23,12 @@ from .blocks cimport (
     stage,
     staged,
 )
+from ..rules.fields cimport Field
+from ..rules.java cimport JavaRule
+from ..rules.key_rule cimport NOTHING, PYTHON
 from ..rules.layout cimport Layout
-from ..rules.rule cimport NEEDS_FIELD, SPREAD, Record, Rule, checked_count
+from ..rules.record cimport SPREAD, Record, new_record
+from ..rules.rule cimport Rule, checked_count, decide
 from ..rules.spans cimport Span, absent, copy, view_in_place
 
 import array
@@ -74,6 +78,10 @@ cdef bint point_into(const Strings* strings, int64_t first, Block* block, Keys* 
     return signs >> 31 == 0
 
 
+cdef bint needs_only_key(Field field):
+    return field is None or field.in_key
+
+
 @cython.final
 cdef class ColumnPlacer:
     """One call of `partition_many`."""
@@ -94,11 +102,11 @@ cdef class ColumnPlacer:
         rule.check_count(self.given_count)
         self.partitions = rule.count_in_use(self.given_count)
         self.divisor = divisor_for(self.partitions)
-        self.layout = rule.layout_for(self.partitions) if rule.uses_layout else None
-        self.is_native = not rule.calls_python and (rule.route is None or rule.route.in_key)
-        self.is_native &= rule.field is None or rule.field.in_key
-        self.is_parallel = self.is_native and not rule.learns
-        self.uses_kernel = self.is_native and rule.is_java
+        self.layout = rule.layout_for(self.partitions)
+        self.is_native = rule.key_rule.needs() != PYTHON
+        self.is_native &= needs_only_key(rule.route) and needs_only_key(rule.key_rule.field)
+        self.is_parallel = self.is_native and rule.key_rule.needs() == NOTHING
+        self.uses_kernel = self.is_native and type(rule.key_rule) is JavaRule
 
     def reserve(self, Py_ssize_t count):
         """Size the result once. Growing it later would copy it, because of the hint."""
@@ -179,7 +187,7 @@ cdef class ColumnPlacer:
                 if not (self.uses_kernel and self.hash_rows(&chunk.column, first, count, out + first)):
                     for row in range(first, first + count):
                         if not self.uses_kernel or out[row] == PENDING:
-                            out[row] = self.decide(&chunk.column, row, in_order)
+                            out[row] = self.place_row(&chunk.column, row, in_order)
                             finished &= out[row] != PENDING
                 first += count
         return finished
@@ -191,7 +199,7 @@ cdef class ColumnPlacer:
         cdef Span key
         for row in range(first, end):
             if out[row] == PENDING:
-                out[row] = self.decide(&chunk.column, row, True)
+                out[row] = self.place_row(&chunk.column, row, True)
             if out[row] == PENDING:
                 if not read_key(&chunk.column, row, &key):
                     raise ValueError(f"the Arrow column has a bad offset or index at row {base + row}")
@@ -230,22 +238,13 @@ cdef class ColumnPlacer:
                 out[position] = PENDING
         return all_taken
 
-    cdef int decide(self, const Column* column, int64_t row, bint in_order) noexcept nogil:
-        """As `Rule.place`, but PENDING for a row that is an error, or that has to wait its turn."""
-        cdef Record record
-        if not (self.is_native and read_key(column, row, &record.key)):
+    cdef int place_row(self, const Column* column, int64_t row, bint in_order) noexcept nogil:
+        """Return a row's partition, or PENDING if it needs Python or has to wait its turn."""
+        cdef Span key
+        if not (self.is_native and read_key(column, row, &key)):
             return PENDING
-        record.routed, record.field, record.has_field = self.routed(record.key), absent(), False
-        record.partitions, record.layout = self.partitions, <PyObject*>self.layout
-        record.pool, record.leaderless = NULL, absent()
-        if record.routed.data == NULL and record.key.data != NULL:
-            return PENDING
-        cdef int partition = self.rule.choose(&record)
-        if partition == NEEDS_FIELD:
-            record.field, record.has_field = self.rule.field.cut(record.key), True
-            if record.field.data == NULL and record.key.data != NULL:
-                return PENDING
-            partition = self.rule.choose(&record)
+        cdef Record record = new_record(key, self.partitions, <PyObject*>self.layout, absent())
+        cdef int partition = decide(self.rule, &record)
         if partition == SPREAD and in_order:
-            return self.rule.spread(&record, record.key.size)
+            return self.rule.keyless.spread(&record, key.size)
         return partition if partition >= 0 else PENDING

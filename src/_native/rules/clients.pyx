@@ -4,9 +4,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport llabs
 
 from .hashes cimport masked_modulo, murmur2, scramble
-from .rule cimport REFUSED, SPREAD, Record, Rule, has_leader
+from .key_rule cimport ORDER, PYTHON, KeyRule, Needs
+from .record cimport NEEDS_PYTHON, SPREAD, Record, has_leader
 from .spans cimport Span, copy
-from .spinlock cimport lock, unlock
+from .spinlock cimport Spinlock, lock, unlock
 
 from secrets import randbits
 
@@ -34,9 +35,12 @@ cdef inline uint32_t fnv1a(Span key) noexcept nogil:
     return hash
 
 
-cdef class HashRule(Rule):
+cdef class HashRule(KeyRule):
     # Keys shorter than this are spread. An absent key counts as -1, and is otherwise hashed as empty.
-    cdef public int shortest_hashed
+    cdef int shortest_hashed
+
+    def __cinit__(self, *, int shortest_hashed=0):
+        self.shortest_hashed = shortest_hashed
 
     cdef int choose(self, Record* record) noexcept nogil:
         if (-1 if record.routed.data == NULL else record.routed.size) < self.shortest_hashed:
@@ -73,26 +77,26 @@ cdef class HashcodeRule(HashRule):
         return masked_modulo(<uint32_t>llabs(<int64_t><int32_t>hashcode(key.data, key.size)), partitions)
 
 
-cdef class Murmur3Rule(HashRule):
-    def __cinit__(self):
-        self.calls_python = True
+cdef class Murmur3Rule(KeyRule):
+    cdef Needs needs(self) noexcept:
+        return PYTHON
 
-    def _refusal(self, field):
-        return MemoryError("mmh3 could not hash the key")
+    cdef int choose(self, Record* record) noexcept nogil:
+        return SPREAD if record.routed.data == NULL else NEEDS_PYTHON
 
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        with gil:
-            try:
-                return masked_modulo(murmur3(copy(key)), partitions)
-            except Exception:
-                return REFUSED
+    cdef int ask(self, Record* record, object value, object headers) except -1:
+        return masked_modulo(murmur3(copy(record.routed)), record.partitions)
 
 
-cdef class RandomRule(Rule):
+cdef class RandomRule(KeyRule):
     cdef uint64_t draws
+    cdef Spinlock spinlock
 
     def __cinit__(self):
-        self.draws, self.learns = randbits(64), True
+        self.draws = randbits(64)
+
+    cdef Needs needs(self) noexcept:
+        return ORDER
 
     cdef int choose(self, Record* record) noexcept nogil:
         if record.routed.data == NULL:

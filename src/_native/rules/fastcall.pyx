@@ -3,8 +3,8 @@
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 
-from .rule cimport Record, Rule
-from .spans cimport absent, view_in_place
+from .rule cimport Rule, place_span
+from .spans cimport Span, absent, view_in_place
 
 
 cdef extern from "rules/fastcall.h":
@@ -26,14 +26,13 @@ cdef object general_partition = Rule.partition
 
 
 cdef object partition(PyObject* self, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
-    cdef Record record
-    cdef int chosen = -1
-    record.partitions = small_count(arguments[1]) if count == 2 and keywords == NULL else 0
-    if record.partitions > 0:
-        if (<Rule>self).is_plain and view_in_place(arguments[0], &record.routed):
-            chosen = (<Rule>self).choose(&record)
-        if chosen < 0:
-            chosen = (<Rule>self).place(<object>arguments[0], None, None, record.partitions, absent())
+    cdef Span key
+    cdef int chosen, partitions = small_count(arguments[1]) if count == 2 and keywords == NULL else 0
+    if partitions > 0:
+        if view_in_place(arguments[0], &key):
+            chosen = place_span(<Rule>self, key, None, None, partitions, absent())
+        else:
+            chosen = (<Rule>self).place(<object>arguments[0], None, None, partitions, absent())
         return <object>PyTuple_GET_ITEM(ready_made, chosen) if chosen < READY_MADE else chosen
     return PyObject_Vectorcall(general_partition.__get__(<object>self), arguments, count, keywords)
 

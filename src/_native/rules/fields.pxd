@@ -21,5 +21,6 @@ cdef class Field:
     cdef object argument
 
     cdef Span cut(self, Span key) noexcept nogil
+    cdef bint find_in_key(self, Span key, Span* found) noexcept nogil
     cdef object find(self, Span key, object value, object headers, Span* found)
     cdef object require(self, Span key, object value, object headers, Span* found)

@@ -21,6 +21,10 @@ cdef object last_header(object headers, str name):
     return found
 
 
+cdef inline bint is_lacking(Span key, Span field) noexcept nogil:
+    return field.data == NULL and key.data != NULL
+
+
 @cython.final
 cdef class Field:
     def __init__(self, str name, *, bytes before=None, skip=None, str header=None, call=None):
@@ -66,6 +70,13 @@ cdef class Field:
             key.size -= self.skipped
         return key
 
+    cdef bint find_in_key(self, Span key, Span* found) noexcept nogil:
+        """As `require`, but return False where that would need Python, to read the field or to raise."""
+        if not self.in_key:
+            return False
+        found[0] = self.cut(key)
+        return not is_lacking(key, found[0])
+
     cdef object find(self, Span key, object value, object headers, Span* found):
         """Point `found` at the field. It is valid for as long as the key and the result are held."""
         if self.in_key:
@@ -83,7 +94,7 @@ cdef class Field:
     cdef object require(self, Span key, object value, object headers, Span* found):
         """As `find`, but a keyed record must have the field."""
         owner = self.find(key, value, headers, found)
-        if found.data == NULL and key.data != NULL:
+        if is_lacking(key, found[0]):
             what = "tombstone" if value is None and self.kind == CALL else "record"
             raise ValueError(
                 f"this keyed {what} lacks the field {self.name}, which it is routed by. "

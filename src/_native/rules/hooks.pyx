@@ -2,6 +2,7 @@
 
 from cpython.pythread cimport PyThread_get_thread_ident
 
+from .keyless cimport KeylessOverTopics
 from .rule cimport Rule
 from .spans cimport Span, absent, view
 
@@ -32,7 +33,7 @@ cdef class KeyHook:
 
     def __init__(self, Rule partitioner not None):
         self.partitioner = partitioner
-        partitioner.serves_many_topics = True
+        partitioner.keyless = KeylessOverTopics(partitioner.keyless.sticky_bytes)
 
     def __call__(self, key, all_partitions, available):
         return place(self.partitioner, key, unseen_value, len(all_partitions), available)
@@ -62,7 +63,8 @@ cdef class RecordHook:
             known = self.topics[topic] = (partitioner, partitioner.order == "none")
         rule, may_move = <tuple>known
         try:
-            # The public call copies this into a set, which costs five times what we do.
+            # The public call copies this into a set, which costs five times what we do. Nor can a count be
+            # kept: the client tells its listeners of a new one only after it has woken its senders.
             partitions = cluster._partitions[topic]
         except (AttributeError, KeyError, TypeError):
             partitions = cluster.partitions_for_topic(topic) or ()

@@ -2,10 +2,11 @@ from libc.stdint cimport uint32_t
 
 from .fields cimport Field
 from .hashes cimport masked_modulo, murmur2
-from .layout cimport Layout, Pool, jump_within, member
+from .key_rule cimport ORDER, KeyRule, Needs
+from .layout cimport Layout, Layouts, Pool, jump_within, member
 from .loads cimport Loads
 from .names cimport Names
-from .rule cimport NEEDS_FIELD, SPREAD, Record, Rule
+from .record cimport NEEDS_FIELD, SPREAD, Record
 from .spinlock cimport lock, unlock
 from .traffic cimport Traffic
 
@@ -15,7 +16,7 @@ cdef enum Mode:
     LEAST_LOADED
 
 
-cdef class HotKeyRule(Rule):
+cdef class HotKeyRule(KeyRule):
     """Under `isolate` and `subkey` its layout has a pool for each listed key.
 
     Under `isolate` two more follow: the unreserved partitions, and a 1 or 0 for each partition
@@ -26,14 +27,16 @@ cdef class HotKeyRule(Rule):
     cdef Names listed
     cdef Traffic traffic
 
-    def _use(self, str mode, list listed, Field subkey):
+    def __cinit__(self, str mode, list listed, Field subkey):
         self.mode = {"isolate": ISOLATE, "subkey": SUBKEY, "spread": LEAST_LOADED}[mode]
-        self.listed, self.field, self.uses_layout = Names(listed), subkey, True
-        self.traffic, self.learns = Traffic(self.listed, self.mode == LEAST_LOADED), True
+        self.listed, self.field, self.layouts = Names(listed), subkey, Layouts()
+        self.traffic = Traffic(self.listed, self.mode == LEAST_LOADED)
 
-    def hot_keys(self):
-        """Return the hot keys, listed or found, with each one's estimated share of the recent records."""
-        return dict(sorted(self.traffic.shares().items(), key=lambda item: -item[1]))
+    cdef Needs needs(self) noexcept:
+        return ORDER
+
+    def shares(self):
+        return self.traffic.shares()
 
     cdef int choose(self, Record* record) noexcept nogil:
         cdef uint32_t hash = 0

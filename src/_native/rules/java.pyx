@@ -1,10 +1,9 @@
 from .hashes cimport masked_modulo, murmur2
-from .rule cimport SPREAD, Record, Rule
+from .record cimport SPREAD, Record
 
 
-cdef class JavaRule(Rule):
-    def __cinit__(self):
-        self.is_java = True
+cdef class JavaRule(KeyRule):
+    """In a column, the kernels of kernels.h stand in for it."""
 
     cdef int choose(self, Record* record) noexcept nogil:
         if record.routed.data == NULL:

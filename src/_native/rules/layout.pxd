@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport uint64_t
 
 from .hashes cimport jump
@@ -20,6 +21,14 @@ cdef class Layout:
     cdef readonly int partitions
     cdef Pool* pools
     cdef list arrays
+
+
+@cython.final
+cdef class Layouts:
+    cdef Layout latest
+    cdef dict by_count
+
+    cdef Layout get(self, int partitions, object strategy)
 
 
 cdef inline int member(const Pool* pool, int position) noexcept nogil:

@@ -1,9 +1,13 @@
 """What a strategy works out once for a partition count."""
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from array import array
 from secrets import randbits
+
+cdef enum:
+    MOST_LAYOUTS = 8
 
 
 cdef class Layout:
@@ -27,3 +31,29 @@ cdef class Layout:
 
     def __dealloc__(self):
         PyMem_Free(self.pools)
+
+
+@cython.final
+cdef class Layouts:
+    """The layouts for the counts that were asked about lately."""
+
+    def __cinit__(self):
+        self.by_count = {}
+
+    cdef Layout get(self, int partitions, object strategy):
+        """The strategy is not kept, since that cycle would delay freeing its tables."""
+        cdef Layout layout
+        with cython.critical_section(self):
+            layout = self.latest
+        if layout is not None and layout.partitions == partitions:
+            return layout
+        layout = self.by_count.get(partitions)
+        if layout is None:
+            layout = strategy._lay_out(partitions)
+            if len(self.by_count) >= MOST_LAYOUTS:
+                self.by_count.clear()
+            # Threads that built it at the same time must end up sharing one, as it holds state.
+            layout = self.by_count.setdefault(partitions, layout)
+        with cython.critical_section(self):
+            self.latest = layout
+        return layout

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport uint32_t
 
 from .layout cimport Layout
-from .rule cimport Record
+from .record cimport Record
 
 
 @cython.final

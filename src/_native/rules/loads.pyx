@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport UINT32_MAX
 
-from .rule cimport has_leader
+from .record cimport has_leader
 
 from secrets import randbelow
 

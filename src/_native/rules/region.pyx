@@ -1,18 +1,19 @@
 from .fields cimport Field
 from .hashes cimport murmur2
-from .layout cimport Layout, jump_within
+from .key_rule cimport KeyRule
+from .layout cimport Layout, Layouts, jump_within
 from .names cimport Names
-from .rule cimport NEEDS_FIELD, REFUSED, SPREAD, Record, Rule
+from .record cimport NEEDS_FIELD, REFUSED, SPREAD, Record
 
 
-cdef class RegionRule(Rule):
+cdef class RegionRule(KeyRule):
     """Its layout has a pool for each named region, and then one for `*`."""
 
     cdef Names names
     cdef int others
 
-    def _use(self, Field field not None, list names, bint has_others):
-        self.field, self.names, self.uses_layout = field, Names(names), True
+    def __cinit__(self, Field field not None, list names, *, bint has_others):
+        self.field, self.names, self.layouts = field, Names(names), Layouts()
         self.others = len(names) if has_others else -1
 
     cdef int choose(self, Record* record) noexcept nogil:

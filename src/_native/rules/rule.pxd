@@ -1,55 +1,62 @@
 from cpython.object cimport PyObject
 
 from .fields cimport Field
-from .layout cimport Layout, Pool, Turn
+from .key_rule cimport KeyRule
+from .keyless cimport Keyless
+from .layout cimport Layout
+from .record cimport NEEDS_FIELD, NEEDS_ROUTE, Record, new_record
 from .spans cimport Span
-from .spinlock cimport Spinlock
-
-
-# What `choose` may return in place of a partition.
-cdef enum:
-    SPREAD = -2  # nothing ties the record to one partition of `record.pool`
-    NEEDS_FIELD = -3  # ask again with `record.field` read
-    REFUSED = -4  # the strategy's `_refusal` says why
-
-
-cdef struct Record:
-    Span key
-    Span routed
-    Span field  # the strategy's second field, once `has_field`
-    bint has_field
-    int partitions
-    PyObject* layout  # the strategy's Layout for that count, if it uses one
-    Pool* pool  # NULL for all partitions
-    Span leaderless  # a byte for each partition, or empty
 
 
 cdef class Rule:
-    cdef Field route
-    cdef Field field
-    cdef int pinned
-    cdef bint uses_layout
-    cdef bint calls_python
-    cdef bint learns  # whether `choose` changes the rule's state
-    cdef bint is_java  # whether a kernel can stand in for `choose`
-    cdef bint serves_many_topics
-    cdef bint is_plain  # whether `choose` needs only `routed` and `partitions`
-    cdef Layout latest_layout
-    cdef dict layouts
-    cdef Py_ssize_t sticky_bytes
-    cdef Spinlock spinlock
-    cdef Turn turn
+    cdef Field route  # None for the whole key
+    cdef KeyRule key_rule
+    cdef Keyless keyless
+    cdef int pinned  # 0 for all of the topic's partitions
 
-    cdef int choose(self, Record* record) noexcept nogil
-    cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil
-    cdef void move_on(self, Turn* turn, int choices) noexcept nogil
+    cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1
+    cdef int finish(self, Record* record, int step, object value, object headers) except -1
     cdef int count_in_use(self, int partitions) except -1
     cdef Layout layout_for(self, int partitions)
-    cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1
-
-
-cdef inline bint has_leader(const Record* record, int partition) noexcept nogil:
-    return partition >= record.leaderless.size or not record.leaderless.data[partition]
 
 
 cdef int checked_count(object partitions) except -1
+
+
+cdef inline int decide(Rule rule, Record* record) noexcept nogil:
+    """The way from a key to its partition, as far as it goes without Python and without taking a turn.
+
+    Return a partition, or the step of record.pxd that it stopped at.
+    """
+    if rule.route is not None and not rule.route.find_in_key(record.key, &record.routed):
+        return NEEDS_ROUTE
+    return decide_routed(rule, record)
+
+
+cdef inline int decide_routed(Rule rule, Record* record) noexcept nogil:
+    cdef int partition = rule.key_rule.choose(record)
+    if partition == NEEDS_FIELD and rule.key_rule.field.find_in_key(record.key, &record.field):
+        record.has_field = True
+        partition = rule.key_rule.choose(record)
+    return partition
+
+
+cdef inline int place_over(
+    Rule rule, Span key, object value, object headers, int partitions, PyObject* layout, Span leaderless
+) except -1:
+    cdef Record record = new_record(key, partitions, layout, leaderless)
+    cdef int partition = decide(rule, &record)
+    return partition if partition >= 0 else rule.finish(&record, partition, value, headers)
+
+
+cdef inline int place_span(
+    Rule rule, Span key, object value, object headers, int partitions, Span leaderless
+) except -1:
+    """`Rule.place`, for a caller that has the key's bytes and cannot afford a call."""
+    if rule.pinned:
+        partitions = rule.count_in_use(partitions)
+    if rule.key_rule.layouts is None:
+        return place_over(rule, key, value, headers, partitions, NULL, leaderless)
+    # Held here, since another thread may drop it from the cache.
+    layout = rule.key_rule.layouts.get(partitions, rule)
+    return place_over(rule, key, value, headers, partitions, <PyObject*>layout, leaderless)

@@ -1,11 +1,15 @@
 from libc.stdint cimport uint32_t
 
 from .hashes cimport jump, masked_modulo, murmur2
-from .rule cimport REFUSED, SPREAD, Record, Rule
+from .key_rule cimport KeyRule
+from .record cimport REFUSED, SPREAD, Record
 
 
-cdef class StableRule(Rule):
-    cdef public int base
+cdef class StableRule(KeyRule):
+    cdef int base
+
+    def __cinit__(self, int base):
+        self.base = base
 
     cdef int choose(self, Record* record) noexcept nogil:
         if record.partitions < self.base:

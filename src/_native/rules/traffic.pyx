@@ -4,6 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.string cimport memcpy
 
+from .rule cimport checked_count
 from .spinlock cimport lock, unlock
 
 # A key is hot from about 1/20 of a partition's even share: far enough above the promised floor of
@@ -21,6 +22,12 @@ cdef inline uint32_t window_for(uint32_t partitions) noexcept nogil:
 
 cdef inline uint32_t threshold_for(uint32_t partitions) noexcept nogil:
     return max(window_for(partitions) // (partitions * HOT_FRACTION), LEAST_HITS)
+
+
+def hot_rate(partitions):
+    """Return how many records of a key make it hot, and within how many records in all."""
+    cdef uint32_t count = min(<uint32_t>checked_count(partitions), LONGEST_WINDOW)
+    return threshold_for(count), window_for(count)
 
 
 @cython.final

@@ -2,8 +2,9 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport UINT16_MAX, int32_t, uint16_t
 
 from .hashes cimport murmur2
-from .layout cimport Layout
-from .rule cimport SPREAD, Record, Rule
+from .key_rule cimport KeyRule
+from .layout cimport Layout, Layouts
+from .record cimport SPREAD, Record
 
 
 cdef extern from "kernels/slots.h" nogil:
@@ -38,9 +39,9 @@ cdef class Slots(Layout):
         self.owners = <const uint16_t*>PyBytes_AS_STRING(table)
 
 
-cdef class WeightedRule(Rule):
+cdef class WeightedRule(KeyRule):
     def __cinit__(self):
-        self.uses_layout = True
+        self.layouts = Layouts()
 
     cdef int choose(self, Record* record) noexcept nogil:
         if record.routed.data == NULL:

@@ -12,7 +12,7 @@ from partitioners.strategies.settings import Settings, Spec
 _PARTS = {"header": "headers", "json": "value"}
 
 
-def for_aiokafka(settings: Spec) -> KeyHook:
+def for_aiokafka(settings: Spec) -> "KeyHook[Strategy]":
     """Return a partitioner for `AIOKafkaProducer(partitioner=...)`, and so for FastStream and Faust.
 
     The hook sees only the key, so `partitioner.topics` and fields in headers or the value are refused.
@@ -50,7 +50,7 @@ class KafkaPythonPartitioner(RecordHook):
         self._strategies.close()
 
 
-def _key_hook(client: str, settings: Settings) -> KeyHook:
+def _key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
     if settings.by_topic:
         raise ConfigError(
             f"partitioner.topics cannot work with {client}, which does not tell its partitioner the topic. "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from partitioners._native.rules.traffic import hot_rate
 from partitioners.analysis import suggestions
 from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.where import configured, require_key_only
@@ -22,8 +23,6 @@ from partitioners.strategies.registry import BUILT_IN
 
 _TOP = 10
 _READING = {"route.by", "region.from", "separator", "max.block.ms"}
-# As the detector of `spread` has it: a twentieth of a partition's even share.
-_HOT_FRACTION = 20
 
 
 @dataclass(frozen=True)
@@ -205,8 +204,9 @@ def _levelled(settings: dict[str, Any], java_load: list[int], head: list[tuple[b
     fixed = np.zeros(partitions, np.int64)
     if create(settings).name == "hot_key":
         fixed += java_load
+        hits, window = hot_rate(partitions)
         for key, count in head:
-            if count * partitions * _HOT_FRACTION >= records:
+            if count * window >= hits * records:
                 fixed[create("java").partition(key, partitions)] -= count
     rising = np.sort(fixed)
     levels = (np.cumsum(rising) + records - fixed.sum()) / np.arange(1, partitions + 1)

@@ -5,7 +5,10 @@ from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
+from partitioners._native.rules.keyless import Keyless
+from partitioners._native.rules.rule import Rule
 from partitioners.records import Data, Headers, Keys, Order
+from partitioners.strategies import columns, own_code
 
 
 class Partitioner:
@@ -53,9 +56,8 @@ class Partitioner:
         `keys` is any iterable, a NumPy array, or a column that speaks the Arrow PyCapsule interface,
         which is read in place without the GIL, and by several `threads` if you ask.
         """
-        from partitioners.strategies.settings import create  # which imports this module
-
-        return create(self).partition_many(keys, partitions, threads=threads)
+        rule = Rule(own_code.key_rule(self.partition, own_code.name_of(self)), Keyless(sticky_bytes=0))
+        return columns.place(rule, keys, partitions, threads)
 
     def close(self) -> None:
         """Release whatever the partitioner holds."""

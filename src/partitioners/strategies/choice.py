@@ -9,6 +9,7 @@ from partitioners.settings import values
 from partitioners.strategies import custom, registry
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.own_code import name_of
 
 DEFAULT_MAX_BLOCK_MS = 10_000
 
@@ -47,7 +48,7 @@ class Choice:
         if self._built_in:
             self._refuse_unused(source.name, source.takes)
         else:
-            self._refuse_unused(custom.name_of(source), custom.settings_taken(source))
+            self._refuse_unused(name_of(source), custom.settings_taken(source))
         #: The name of a built-in strategy or an entry point. Any other partitioner has none.
         self.name: str | None = source.name if self._built_in else plugin
         sample = self.sample()

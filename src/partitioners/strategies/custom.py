@@ -1,18 +1,18 @@
 """A user's own partitioner or function, behind our routing and checks."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from partitioners._native.rules.custom import CustomRule
-from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners.errors import ConfigError
-from partitioners.records import Data, Headers, Order
+from partitioners.records import Order
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.native import ROUTING, Strategy
+from partitioners.strategies.own_code import accepts, key_rule, name_of
 
 
-class Custom(CustomRule, Strategy):
+class Custom(Strategy):
     """Gives `own` the routed key as bytes, and checks its answer. Other attributes are those of `own`."""
 
     def __init__(self, source: Any, topic: str | None, settings: Mapping[str, Any]) -> None:
@@ -20,19 +20,10 @@ class Custom(CustomRule, Strategy):
         self._source = source
         self.name = name_of(source)
         self.order = order_of(self.own)
-        self._function = self.own.partition if isinstance(self.own, Partitioner) else self.own
-        both = _accepts(self._function, b"", 1, value=None, headers=None)
-        self._wants_value = both or _accepts(self._function, b"", 1, value=None)
-        self._wants_headers = both or _accepts(self._function, b"", 1, headers=None)
         Strategy.__init__(self, topic, settings)
 
-    def _ask(self, key: bytes | None, partitions: int, value: Data, headers: Headers | None) -> object:
-        record: dict[str, Any] = {}
-        if self._wants_value:
-            record["value"] = to_bytes(value)
-        if self._wants_headers:
-            record["headers"] = header_pairs(headers)
-        return self._function(key, partitions, **record)
+    def _set_up(self) -> CustomRule:
+        return key_rule(self.own.partition if isinstance(self.own, Partitioner) else self.own, self.name)
 
     @property
     def source(self) -> Any:
@@ -65,14 +56,14 @@ def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
     if isinstance(source, type):
         if not issubclass(source, Partitioner):
             raise ConfigError(f"partitioner: the class {name} must subclass partitioners.Partitioner")
-        if not _accepts(source, None, {}) and (source.takes or not _accepts(source)):
+        if not accepts(source, None, {}) and (source.takes or not accepts(source)):
             raise ConfigError(f"partitioner: {name}.__init__ must take (self, topic, settings)")
         source.check_settings(own_settings(settings))
     kind = source if isinstance(source, type) else type(source)
     if issubclass(kind, Partitioner):
         if kind.partition is Partitioner.partition:
             raise ConfigError(f"partitioner: {name} must define partition(self, key, partitions)")
-    elif inspect.iscoroutinefunction(source) or not _accepts(source, b"", 1, unknown=True):
+    elif inspect.iscoroutinefunction(source) or not accepts(source, b"", 1, unknown=True):
         raise ConfigError(f"partitioner: {name} must be a plain function (key, partitions) -> int")
     routing = Strategy(None, {setting: settings[setting] for setting in ROUTING if setting in settings})
     if order_of(source) != "key":
@@ -91,10 +82,6 @@ def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in ROUTING}
 
 
-def name_of(source: Any) -> str:
-    return str(getattr(source, "__qualname__", type(source).__qualname__))
-
-
 def order_of(source: Any) -> Order:
     order: Order = getattr(source, "order", "key")
     if order not in get_args(Order):
@@ -103,18 +90,8 @@ def order_of(source: Any) -> Order:
 
 
 def _build(kind: type[Partitioner], topic: str | None, settings: Mapping[str, Any]) -> Partitioner:
-    if _accepts(kind, topic, settings):
+    if accepts(kind, topic, settings):
         return kind(topic, settings)
     built = kind()
     built.topic = topic
     return built
-
-
-def _accepts(function: Callable[..., object], *args: object, unknown: bool = False, **kwargs: object) -> bool:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    except ValueError:  # a native function that shows no signature
-        return unknown
-    return True

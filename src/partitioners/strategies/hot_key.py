@@ -19,7 +19,7 @@ _MODES = (
 _MOST_LISTED_PARTITIONS = 2_000_000
 
 
-class HotKey(HotKeyRule, Modular):
+class HotKey(Modular):
     """Relieves the partitions of keys that carry much of the traffic. Other keys stay as in `java`.
 
     Each mode makes a different promise about order, so there is no default. `hot_keys()` shows the
@@ -29,7 +29,7 @@ class HotKey(HotKeyRule, Modular):
     name = "hot_key"
     takes = (*ROUTING, "hot.mode", "hot.keys", "hot.subkey")
 
-    def _set_up(self) -> None:
+    def _set_up(self) -> HotKeyRule:
         self.mode = _mode(self.settings.get("hot.mode"))
         self.order = _ORDERS[self.mode]
         named = assignments.by_name(
@@ -64,7 +64,12 @@ class HotKey(HotKeyRule, Modular):
                 )
         elif "hot.subkey" in self.settings:
             raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
-        self._use(self.mode, [name for name in named if name is not None], subkey)
+        self._key_rule = HotKeyRule(self.mode, [name for name in named if name is not None], subkey)
+        return self._key_rule
+
+    def hot_keys(self) -> dict[bytes, float]:
+        """Return the hot keys, listed or found, with each one's estimated share of the recent records."""
+        return dict(sorted(self._key_rule.shares().items(), key=lambda item: -item[1]))
 
     @property
     def splits_keys(self) -> bool:

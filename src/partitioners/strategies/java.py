@@ -3,7 +3,7 @@ from partitioners.strategies.modular import Modular
 from partitioners.strategies.native import SPREADING
 
 
-class Java(JavaRule, Modular):
+class Java(Modular):
     """Places a key where Java's producer does: `(murmur2(key) & 0x7fffffff) % partitions`.
 
     Use it for any topic shared with Java, Kafka Streams or Connect. An empty key is hashed like any
@@ -12,3 +12,6 @@ class Java(JavaRule, Modular):
 
     name = "java"
     takes = SPREADING
+
+    def _set_up(self) -> JavaRule:
+        return JavaRule()

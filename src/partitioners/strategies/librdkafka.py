@@ -8,24 +8,24 @@ from partitioners.strategies.native import ROUTING, SPREADING, Strategy
 _EVEN_ABSENT_KEYS = -1
 
 
-class ConsistentRandom(Crc32Rule, Modular):
+class ConsistentRandom(Modular):
     """CRC-32, unsigned: the default of confluent-kafka. Empty keys are spread, as absent ones are."""
 
     name = "consistent_random"
     takes = SPREADING
 
-    def _set_up(self) -> None:
-        self.shortest_hashed = 1
+    def _set_up(self) -> Crc32Rule:
+        return Crc32Rule(shortest_hashed=1)
 
 
-class Consistent(Crc32Rule, Modular):
+class Consistent(Modular):
     """CRC-32, unsigned. Empty and absent keys go to partition 0."""
 
     name = "consistent"
     takes = ROUTING
 
-    def _set_up(self) -> None:
-        self.shortest_hashed = _EVEN_ABSENT_KEYS
+    def _set_up(self) -> Crc32Rule:
+        return Crc32Rule(shortest_hashed=_EVEN_ABSENT_KEYS)
 
 
 class Murmur2Random(Java):
@@ -34,39 +34,45 @@ class Murmur2Random(Java):
     name = "murmur2_random"
 
 
-class Murmur2(HashRule, Modular):
+class Murmur2(Modular):
     """As `java`, but an absent key is hashed as an empty one, so keyless records share a partition."""
 
     name = "murmur2"
     takes = ROUTING
 
-    def _set_up(self) -> None:
-        self.shortest_hashed = _EVEN_ABSENT_KEYS
+    def _set_up(self) -> HashRule:
+        return HashRule(shortest_hashed=_EVEN_ABSENT_KEYS)
 
 
-class Fnv1aRandom(Fnv1aRule, Modular):
+class Fnv1aRandom(Modular):
     """The absolute value of FNV-1a read as signed. Absent keys are spread."""
 
     name = "fnv1a_random"
     takes = SPREADING
 
+    def _set_up(self) -> Fnv1aRule:
+        return Fnv1aRule()
 
-class Fnv1a(Fnv1aRule, Modular):
+
+class Fnv1a(Modular):
     """As `fnv1a_random`, but an absent key is hashed as an empty one."""
 
     name = "fnv1a"
     takes = ROUTING
 
-    def _set_up(self) -> None:
-        self.shortest_hashed = _EVEN_ABSENT_KEYS
+    def _set_up(self) -> Fnv1aRule:
+        return Fnv1aRule(shortest_hashed=_EVEN_ABSENT_KEYS)
 
 
-class Random(RandomRule, Strategy):
+class Random(Strategy):
     """A random partition for each keyed record, so no order is kept."""
 
     name = "random"
     order = "none"
     takes = ("partitions", "sticky.bytes")
+
+    def _set_up(self) -> RandomRule:
+        return RandomRule()
 
 
 STRATEGIES = (ConsistentRandom, Consistent, Murmur2Random, Murmur2, Fnv1aRandom, Fnv1a, Random)

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from partitioners._native.rules import fastcall
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.key_rule import IgnoreKey, KeyRule
+from partitioners._native.rules.keyless import Keyless
 from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
 from partitioners.records import Keys, Movement
@@ -23,7 +25,8 @@ SPREADING = (*ROUTING, "sticky.bytes")
 class Strategy(Rule, Partitioner):
     """Reads the settings that strategies share, and hands them to the native rule.
 
-    A subclass lists its native type first among its bases, and reads its own settings in `_set_up`.
+    A subclass reads its own settings in `_set_up`, which gives its key rule. It says how its keys move in
+    `_growth`, and how its settings are stored in `_own_texts`.
     """
 
     name: str
@@ -37,14 +40,13 @@ class Strategy(Rule, Partitioner):
         Partitioner.__init__(self, topic, settings)
         #: Each setting that names a field, with that field.
         self.fields: dict[str, Field] = {}
-        self._set_up()
+        key_rule = self._set_up()
         route = self._field("route.by", "key")
         self._pinned = pinned = self._integer("partitions", least=1)
         sticky_bytes = self._integer("sticky.bytes", least=0)
-        self._configure(
-            None if route.name == "key" else route,
-            pinned or 0,
-            self._sticky_bytes if sticky_bytes is None else sticky_bytes,
+        keyless = Keyless(self._sticky_bytes if sticky_bytes is None else sticky_bytes)
+        Rule.__init__(
+            self, key_rule, keyless, route=None if route.name == "key" else route, pinned=pinned or 0
         )
         if "separator" in self.settings and not any(f.name == "prefix" for f in self.fields.values()):
             raise ConfigError(
@@ -56,8 +58,9 @@ class Strategy(Rule, Partitioner):
         if pinned:
             self.check_count(pinned)
 
-    def _set_up(self) -> None:
-        """Read and check the strategy's own settings."""
+    def _set_up(self) -> KeyRule:
+        """Read and check the strategy's own settings, and return its key rule."""
+        return IgnoreKey()
 
     def _field(self, setting: str, default: str | None = None) -> Field:
         field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), self._separator())

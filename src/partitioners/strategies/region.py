@@ -14,7 +14,7 @@ from partitioners.strategies.native import ROUTING, Strategy
 _SHARE = re.compile(r"([0-9]{1,3}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})\s*%")
 
 
-class Region(RegionRule, Strategy):
+class Region(Strategy):
     """Gives each region partitions of its own, and hashes a key within them.
 
     Use it to keep heavy regions or tenants apart. `regions` lists partitions (`BJ=0-3; *=4-11`) or
@@ -24,7 +24,7 @@ class Region(RegionRule, Strategy):
     name = "region"
     takes = (*ROUTING, "regions", "region.from")
 
-    def _set_up(self) -> None:
+    def _set_up(self) -> RegionRule:
         named = assignments.by_name(
             assignments.entries("partitioner.regions", self.settings.get("regions", ""))
         )
@@ -40,7 +40,7 @@ class Region(RegionRule, Strategy):
         by_share = any(isinstance(entry.value, str) and "%" in entry.value for entry in self._entries)
         self._shares = _read_shares(self._entries) if by_share else None
         self._ranges = [] if by_share else _read_ranges(self._entries)
-        self._use(self._field("region.from", "prefix"), names, None in named)
+        return RegionRule(self._field("region.from", "prefix"), names, has_others=None in named)
 
     def _lay_out(self, partitions: int) -> Layout:
         assignments.check_size(self.name, partitions)

@@ -3,7 +3,7 @@ from partitioners.records import Movement
 from partitioners.strategies.native import Strategy
 
 
-class Single(SingleRule, Strategy):
+class Single(Strategy):
     """Sends every record to partition 0.
 
     The whole topic stays in order, at the rate of one partition and one consumer.
@@ -12,6 +12,9 @@ class Single(SingleRule, Strategy):
     name = "single"
     order = "topic"
     takes = ("partitions",)
+
+    def _set_up(self) -> SingleRule:
+        return SingleRule()
 
     def _growth(self, before: int, after: int) -> Movement:
         return "none"

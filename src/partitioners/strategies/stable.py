@@ -4,7 +4,7 @@ from partitioners.records import Movement
 from partitioners.strategies.native import ROUTING, Strategy
 
 
-class Stable(StableRule, Strategy):
+class Stable(Strategy):
     """Is `java` at `base` partitions, and moves as few keys as it can when the topic grows.
 
     Use it for a topic that may grow: keys move only onto the new partitions. A live topic can adopt
@@ -14,7 +14,7 @@ class Stable(StableRule, Strategy):
     name = "stable"
     takes = (*ROUTING, "base")
 
-    def _set_up(self) -> None:
+    def _set_up(self) -> StableRule:
         base = self._integer("base", least=1)
         if base is None:
             raise ConfigError(
@@ -22,6 +22,7 @@ class Stable(StableRule, Strategy):
                 "Keep it when the topic grows"
             )
         self.base = base
+        return StableRule(base)
 
     def _check_count(self, partitions: int) -> None:
         if partitions < self.base:

@@ -19,7 +19,7 @@ _LIGHTEST, _HEAVIEST = 1e-12, 1e12
 _DECIMAL = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-class Weighted(WeightedRule, Strategy):
+class Weighted(Strategy):
     """Gives each partition a share of the keys in proportion to its weight. A weight of 0 drains it.
 
     Use it where brokers or consumers differ in size. Changing a weight moves keys only to or from that
@@ -29,7 +29,7 @@ class Weighted(WeightedRule, Strategy):
     name = "weighted"
     takes = (*ROUTING, "weights")
 
-    def _set_up(self) -> None:
+    def _set_up(self) -> WeightedRule:
         found = _entries(self.settings.get("weights", ""))
         if not found:
             raise ConfigError("weighted needs partitioner.weights, such as '0-3=2; *=1' or '2,2,1,1'")
@@ -42,6 +42,7 @@ class Weighted(WeightedRule, Strategy):
         self._written = values.quote("; ".join(entry.text for entry in found[:50]))
         if not self._others and not any(weight for *_, weight in self._listed):
             raise self._all_zero()
+        return WeightedRule()
 
     def _lay_out(self, partitions: int) -> Slots:
         assignments.check_size(self.name, partitions)

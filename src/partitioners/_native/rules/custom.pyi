@@ -1,3 +1,8 @@
-from partitioners._native.rules.rule import Rule
+from collections.abc import Callable
 
-class CustomRule(Rule): ...
+from partitioners._native.rules.key_rule import KeyRule
+
+class CustomRule(KeyRule):
+    def __init__(
+        self, function: Callable[..., object], name: str, *, wants_value: bool, wants_headers: bool
+    ) -> None: ...

@@ -1,5 +1,5 @@
 from partitioners._native.rules.fields import Field
-from partitioners._native.rules.rule import Rule
+from partitioners._native.rules.key_rule import KeyRule
 
-class RegionRule(Rule):
-    def _use(self, field: Field, names: list[bytes], has_others: bool) -> None: ...
+class RegionRule(KeyRule):
+    def __init__(self, field: Field, names: list[bytes], *, has_others: bool) -> None: ...

@@ -1,9 +1,24 @@
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.key_rule import KeyRule
+from partitioners._native.rules.keyless import Keyless
+from partitioners._native.rules.layout import Layout
 from partitioners.records import Data, Headers
 
 class Rule:
-    def _configure(self, route: Field | None, pinned: int, sticky_bytes: int | None) -> None: ...
+    def __init__(
+        self, key_rule: KeyRule, keyless: Keyless, *, route: Field | None = None, pinned: int = 0
+    ) -> None: ...
     def partition(
         self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
     ) -> int: ...
     def check_count(self, partitions: int) -> None: ...
+
+    # The subclass protocol: the native code calls these.
+    def _check_count(self, partitions: int) -> None:
+        """Raise ConfigError if the settings cannot serve this count. By default they serve any."""
+
+    def _lay_out(self, partitions: int) -> Layout:
+        """Required if the key rule keeps layouts."""
+
+    def _refusal(self, field: bytes | None, /) -> Exception:
+        """Required if the key rule refuses records for more than their count."""

@@ -1,4 +1,4 @@
-from partitioners._native.rules.rule import Rule
+from partitioners._native.rules.key_rule import KeyRule
 
-class StableRule(Rule):
-    base: int
+class StableRule(KeyRule):
+    def __init__(self, base: int) -> None: ...

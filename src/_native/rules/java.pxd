@@ -1,0 +1,5 @@
+from .key_rule cimport KeyRule
+
+
+cdef class JavaRule(KeyRule):
+    pass

@@ -1,0 +1,55 @@
+"""Where records go that nothing ties to one partition."""
+
+from libc.stdint cimport uint64_t
+
+from .hashes cimport scramble
+from .layout cimport Pool, member
+from .record cimport has_leader
+from .spinlock cimport lock, unlock
+
+from secrets import randbits
+
+cdef enum:
+    # About what Kafka needs to frame a record, so that empty ones move on too.
+    SMALLEST_RECORD = 8
+
+
+cdef class Keyless:
+    """Stays on one partition for `sticky_bytes`, then takes the next one that has a leader."""
+
+    def __cinit__(self, Py_ssize_t sticky_bytes):
+        self.sticky_bytes = sticky_bytes
+        # Not from `random`: workers that seed it alike would all start on one partition.
+        self.turn.number = randbits(48)
+
+    cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil:
+        cdef Pool* pool = record.pool
+        cdef Turn* turn = &self.turn if pool == NULL else &pool.turn
+        cdef int partition = 0, choices = record.partitions if pool == NULL else pool.size
+        lock(&self.spinlock)
+        for _ in range(2 * <uint64_t>choices):  # the rest of this round, and a whole one
+            partition = <int>(turn.number % <uint64_t>choices)
+            if pool != NULL:
+                partition = member(pool, partition)
+            if has_leader(record, partition):
+                break
+            self.move_on(turn, choices)
+        turn.filled += max(size, SMALLEST_RECORD)
+        if turn.filled >= self.sticky_bytes:
+            self.move_on(turn, choices)
+        unlock(&self.spinlock)
+        return partition
+
+    cdef void move_on(self, Turn* turn, int choices) noexcept nogil:
+        turn.number += 1
+        turn.filled = 0
+
+
+cdef class KeylessOverTopics(Keyless):
+    """Starts each round at random. Topics that took turns in a fixed one would each miss some partitions."""
+
+    cdef void move_on(self, Turn* turn, int choices) noexcept nogil:
+        Keyless.move_on(self, turn, choices)
+        turn.taken_this_round += 1
+        if turn.taken_this_round >= choices:
+            turn.number, turn.taken_this_round = scramble(turn.number) >> 1, 0
