@@ -3,7 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
-Data: TypeAlias = str | bytes | bytearray | memoryview | None
+
+class Buffer(Protocol):
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+
+Data: TypeAlias = str | bytes | Buffer | None
 Headers: TypeAlias = Mapping[str, str | bytes | None] | Sequence[tuple[str, str | bytes | None]]
 Order: TypeAlias = Literal["topic", "key", "subkey", "none"]
 #: Where keys go when the partition count changes: nowhere, only onto new partitions, or onto old ones too.

@@ -25,6 +25,8 @@ def test_case_spaces_and_other_clients_keys_do_not_matter(settings):
         ({"partitioner": "jav"}, "Did you mean 'java'"),
         ({"partitioner": "round-robin"}, "Did you mean 'round_robin'"),
         ({"partitioner": 3}, "must be a name"),
+        ({"partitioner_cb": len}, "partitioner=fn"),
+        ({"partitioner": None, "partitioner_cb": len}, "partitioner=fn"),
         ({"partitioner.route_by": "prefix"}, "Did you mean 'partitioner.route.by'"),
         ({"partitioner_route_by": "prefix"}, "Did you mean 'partitioner.route.by'"),
         ({"partitioners.route.by": "prefix"}, "Did you mean 'partitioner.route.by'"),

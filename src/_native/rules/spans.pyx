@@ -2,10 +2,15 @@
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 
+import re
+
 from partitioners.errors import ConfigError
 
 # What an unseen value adds to a sticky partition.
 cdef Py_ssize_t NOMINAL_VALUE_SIZE = 512
+# In a buffer's format: the names of a structure's members, and the codes of addresses and wide characters.
+cdef object MEMBER_NAME = re.compile(":[^:]*:")
+cdef object NOT_DATA = re.compile("[OPXuwz&]|Z(?![fdg])")
 
 
 cdef class Unseen:
@@ -75,17 +80,40 @@ cdef object view_other(object key, Span* span):
         return view(bytes(key), span)
     if isinstance(key, float) and key != key:
         raise TypeError("NaN is not a key. Use None for a record with no key")
-    raise TypeError(
-        f"expected str, bytes, bytearray, memoryview or None, not {type(key).__name__}. A key's partition "
+    return view(buffer_bytes(key), span)
+
+
+cdef bytes buffer_bytes(object key):
+    """Copy any other buffer, unless its bytes only happen to be how this machine holds a value."""
+    try:
+        buffer = memoryview(key)
+    except TypeError:
+        raise not_a_key(key) from None
+    except ValueError as error:
+        raise not_a_key(key) from error
+    with buffer:
+        is_number = buffer.ndim == 0 and not buffer.format.endswith(("c", "s", "x", "}"))
+        # NumPy exports a date or a duration as eight plain bytes.
+        is_time = getattr(getattr(key, "dtype", None), "kind", None) in ("M", "m")
+        if is_number or is_time or NOT_DATA.search(MEMBER_NAME.sub("", buffer.format)):
+            raise not_a_key(key)
+        return buffer.tobytes()
+
+
+cdef object not_a_key(object key):
+    return TypeError(
+        f"expected str, bytes, another buffer of bytes or None, not {type(key).__name__}. A key's partition "
         "depends on how it is serialized: partitioners.keys has int16, int32, int64, uuid and string, "
-        "which give the bytes of Java's serializers"
+        "which give the bytes of Java's serializers. For a buffer's memory as it is, pass memoryview(key)"
     )
 
 
 cdef Py_ssize_t size_of(object value) except -1:
     cdef Span span
-    if isinstance(value, (bytes, str)) or value is None:
-        _owner = view(value, &span)
+    if view_in_place(<PyObject*>value, &span):
+        return span.size
+    if isinstance(value, str):
+        _owner = view_other(value, &span)
         return span.size
     if type(value) is Unseen:
         return NOMINAL_VALUE_SIZE

@@ -18,6 +18,11 @@ def split(spec: object) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     for given, value in spec.items():
         name = str(given).strip().lower()
         if name.partition(".")[0] != "partitioner":
+            if name == "partitioner_cb" and value is not None:
+                raise ConfigError(
+                    "'partitioner_cb' is not a setting. Give your function as partitioner=fn: "
+                    "it is called as fn(key, partitions), and returns a partition"
+                )
             if re.match(r"partitioners\.|partitioner[_-](?!class|cb)", name):
                 meant = re.sub(r"[_-]", ".", name).partition(".")[2]
                 raise ConfigError(

@@ -9,11 +9,13 @@ from typing import Any
 from partitioners._native.columns import arrow
 from partitioners._native.columns.bulk import ColumnPlacer
 from partitioners._native.rules.rule import Rule
+from partitioners._native.rules.spans import to_bytes
 from partitioners.records import Data
 from partitioners.settings import values
 
 _MOST_THREADS = 1024
 _LIST_ROWS = 4096
+_IMMUTABLE = (bytes, str)
 _MOST_HELD_CHUNKS = 64
 # Fewer rows are not worth a thread. More would keep Ctrl-C waiting.
 _FEWEST_ROWS, _MOST_ROWS = 1 << 15, 1 << 20
@@ -103,6 +105,13 @@ def _lists(keys: Any) -> Iterator[list[Data]]:
         yield from (keys[first : first + _LIST_ROWS].tolist() for first in range(0, len(keys), _LIST_ROWS))
     else:
         # A reader may yield one buffer again and again, with new contents.
-        settled = (bytes(key) if isinstance(key, bytearray | memoryview) else key for key in keys)
+        settled = (key if key is None or isinstance(key, _IMMUTABLE) else _copied(key) for key in keys)
         while listed := list(islice(settled, _LIST_ROWS)):
             yield listed
+
+
+def _copied(key: Any) -> Any:
+    try:
+        return to_bytes(key)
+    except TypeError:
+        return key  # to be refused in its turn, with its index
