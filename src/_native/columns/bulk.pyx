@@ -27,8 +27,8 @@ from ..rules.fields cimport Field
 from ..rules.java cimport JavaRule
 from ..rules.key_rule cimport NOTHING, PYTHON
 from ..rules.layout cimport Layout
-from ..rules.record cimport SPREAD, Record, new_record
-from ..rules.rule cimport Rule, checked_count, decide
+from ..rules.record cimport SPREAD, Record, start_record
+from ..rules.rule cimport Rule, checked_count, decide, place_key
 from ..rules.spans cimport Span, absent, copy, view_in_place
 
 import array
@@ -76,6 +76,11 @@ cdef bint point_into(const Strings* strings, int64_t first, Block* block, Keys* 
             block.starts[position], block.sizes[position] = <uint32_t>(start - base), <uint32_t>(end - start)
     keys.data, keys.data_size = strings.data + base, limit
     return signs >> 31 == 0
+
+
+cdef int raise_for_key(error, Py_ssize_t position) except -1:
+    error.add_note(f"for the key at index {position}")
+    raise error
 
 
 cdef bint needs_only_key(Field field):
@@ -128,23 +133,28 @@ cdef class ColumnPlacer:
     cdef inline Span routed(self, Span key) noexcept nogil:
         return key if self.rule.route is None else self.rule.route.cut(key)
 
-    cdef int place_one(self, key, Py_ssize_t position) except -1:
+    cdef int place_objects(self, list keys, Py_ssize_t first, int count, Py_ssize_t base) except -1:
+        """Place those keys of a block that no kernel has."""
+        cdef int32_t* out = <int32_t*>self.answers.data.as_ints + base
+        cdef Py_ssize_t position = first
+        cdef Rule rule = self.rule
         try:
-            return self.rule.place(key, None, None, self.given_count, absent())
+            for position in range(first, first + count):
+                if not self.uses_kernel or out[position] == PENDING:
+                    key = keys[position]
+                    out[position] = place_key(rule, <PyObject*>key, None, None, self.given_count, absent())
         except (TypeError, ValueError) as error:
-            error.add_note(f"for the key at index {position}")
-            raise
+            raise_for_key(error, base + position)
+        return 0
 
     def add_list(self, list keys not None):
-        cdef Py_ssize_t total = len(keys), base = self.extend(total), first = 0, position
+        cdef Py_ssize_t total = len(keys), base = self.extend(total), first = 0
         cdef int32_t* out = <int32_t*>self.answers.data.as_ints + base
         cdef int count
         while first < total:
             count = <int>min(total - first, <Py_ssize_t>BLOCK_KEYS)
             if not self.uses_kernel or not self.hash_objects(keys, first, count, out + first):
-                for position in range(first, first + count):
-                    if not self.uses_kernel or out[position] == PENDING:
-                        out[position] = self.place_one(keys[position], base + position)
+                self.place_objects(keys, first, count, base)
             first += count
             PyErr_CheckSignals()
 
@@ -203,7 +213,10 @@ cdef class ColumnPlacer:
             if out[row] == PENDING:
                 if not read_key(&chunk.column, row, &key):
                     raise ValueError(f"the Arrow column has a bad offset or index at row {base + row}")
-                out[row] = self.place_one(copy(key), base + row)
+                try:
+                    out[row] = self.rule.place(copy(key), None, None, self.given_count, absent())
+                except (TypeError, ValueError) as error:
+                    raise_for_key(error, base + row)
 
     cdef int32_t* checked_rows(self, Chunk chunk, Py_ssize_t base, int64_t first, int64_t end) except? NULL:
         if not (0 <= first <= end <= chunk.column.length and 0 <= base <= len(self.answers) - end):
@@ -238,13 +251,14 @@ cdef class ColumnPlacer:
                 out[position] = PENDING
         return all_taken
 
-    cdef int place_row(self, const Column* column, int64_t row, bint in_order) noexcept nogil:
+    cdef inline int place_row(self, const Column* column, int64_t row, bint in_order) noexcept nogil:
         """Return a row's partition, or PENDING if it needs Python or has to wait its turn."""
         cdef Span key
         if not (self.is_native and read_key(column, row, &key)):
             return PENDING
-        cdef Record record = new_record(key, self.partitions, <PyObject*>self.layout, absent())
-        cdef int partition = decide(self.rule, &record)
+        cdef Record record
+        start_record(&record, key, self.partitions, <PyObject*>self.layout, absent())
+        cdef int partition = decide(self.rule, key, &record)
         if partition == SPREAD and in_order:
             return self.rule.keyless.spread(&record, key.size)
         return partition if partition >= 0 else PENDING

@@ -21,9 +21,9 @@ static inline uint32_t kp_murmur2_word(uint32_t h, uint32_t word) {
 
 static inline uint32_t kp_murmur2(const uint8_t *key, size_t size) {
     uint32_t h = KP_MURMUR2_SEED ^ (uint32_t)size;
-    for (; size >= 4; key += 4, size -= 4)
+    for (size_t words = size / 4; words; words--, key += 4)
         h = kp_murmur2_word(h, kp_load32(key));
-    if (size) {
+    if (size &= 3) {
         if (size == 3)
             h ^= (uint32_t)key[2] << 16;
         if (size >= 2)

@@ -18,6 +18,15 @@ static inline int kp_small_count(PyObject *number) {
 #endif
 }
 
+/* Binds a method descriptor and calls it. Not inline: it would make the usual call save more registers. */
+static Py_NO_INLINE PyObject *kp_call_method(PyObject *method, PyObject *self, PyObject *const *arguments,
+                                             Py_ssize_t count, PyObject *keywords) {
+    PyObject *bound = Py_TYPE(method)->tp_descr_get(method, self, (PyObject *)Py_TYPE(self));
+    PyObject *result = bound ? PyObject_Vectorcall(bound, arguments, (size_t)count, keywords) : NULL;
+    Py_XDECREF(bound);
+    return result;
+}
+
 static inline void kp_define_method(PyMethodDef *definition, const char *name, kp_fast_method function,
                                     const char *doc) {
     definition->ml_name = name;

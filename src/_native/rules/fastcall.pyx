@@ -3,8 +3,9 @@
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 
-from .rule cimport Rule, place_span
-from .spans cimport Span, absent, view_in_place
+from .hints cimport likely, unlikely
+from .rule cimport Rule, place_key
+from .spans cimport absent
 
 
 cdef extern from "rules/fastcall.h":
@@ -15,7 +16,7 @@ cdef extern from "rules/fastcall.h":
     int small_count "kp_small_count"(PyObject* number)
     void define_method "kp_define_method"(PyMethodDef*, const char* name, FastMethod, const char* doc)
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* definition)
-    object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
+    object call_method "kp_call_method"(PyObject* method, PyObject* self, PyObject**, Py_ssize_t, PyObject*)
 
 
 cdef enum:
@@ -26,15 +27,12 @@ cdef object general_partition = Rule.partition
 
 
 cdef object partition(PyObject* self, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
-    cdef Span key
-    cdef int chosen, partitions = small_count(arguments[1]) if count == 2 and keywords == NULL else 0
-    if partitions > 0:
-        if view_in_place(arguments[0], &key):
-            chosen = place_span(<Rule>self, key, None, None, partitions, absent())
-        else:
-            chosen = (<Rule>self).place(<object>arguments[0], None, None, partitions, absent())
-        return <object>PyTuple_GET_ITEM(ready_made, chosen) if chosen < READY_MADE else chosen
-    return PyObject_Vectorcall(general_partition.__get__(<object>self), arguments, count, keywords)
+    cdef bint is_usual = count == 2 and keywords == NULL
+    cdef int partitions = small_count(arguments[1]) if likely(is_usual) else 0
+    if unlikely(partitions <= 0):
+        return call_method(<PyObject*>general_partition, self, arguments, count, keywords)
+    cdef int chosen = place_key(<Rule>self, arguments[0], None, None, partitions, absent())
+    return <object>PyTuple_GET_ITEM(ready_made, chosen) if likely(chosen < READY_MADE) else chosen
 
 
 cdef PyMethodDef definition

@@ -1,9 +1,10 @@
 """The partitioner hooks of aiokafka and kafka-python."""
 
+from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 
 from .keyless cimport KeylessOverTopics
-from .rule cimport Rule
+from .rule cimport Rule, place_key
 from .spans cimport Span, absent, view
 
 from .spans import UNSEEN_HEADERS, UNSEEN_VALUE
@@ -23,7 +24,7 @@ cdef int place(Rule rule, key, value, int partitions, available) except -1:
         for partition in available:
             mask[partition] = 0
         _mask = view(mask, &leaderless)
-    return rule.place(key, value, unseen_headers, partitions, leaderless)
+    return place_key(rule, <PyObject*>key, value, unseen_headers, partitions, leaderless)
 
 
 cdef class KeyHook:

@@ -1,7 +1,8 @@
 from cpython.object cimport PyObject
+from libc.string cimport memset
 
 from .layout cimport Pool
-from .spans cimport Span, absent
+from .spans cimport Span
 
 
 # What a step of placing a record may return in place of a partition.
@@ -13,24 +14,27 @@ cdef enum:
     REFUSED = -6  # the strategy's `_check_count` or `_refusal` says why
 
 
-# One record on its way to a partition. Only `new_record` makes one.
+# One record on its way to a partition. Only `start_record` fills one in.
 cdef struct Record:
-    Span key
-    Span routed
+    Span routed  # the key, until a route has been read
     Span field  # the key rule's second field, once `has_field`
     Span leaderless  # a byte for each partition, or empty
     Pool* pool  # NULL for all partitions
-    bint has_field
     PyObject* layout  # the key rule's Layout for this count, if it keeps any
+    bint has_field
     int partitions
 
 
-cdef inline Record new_record(Span key, int partitions, PyObject* layout, Span leaderless) noexcept nogil:
-    cdef Record record
-    record.key, record.routed, record.field = key, key, absent()
-    record.has_field, record.pool = False, NULL
-    record.partitions, record.layout, record.leaderless = partitions, layout, leaderless
-    return record
+cdef inline void start_record(
+    Record* record, Span key, int partitions, PyObject* layout, Span leaderless
+) noexcept nogil:
+    memset(record, 0, sizeof(Record))
+    record.routed, record.partitions = key, partitions
+    # Left as zeros where they can be, which compilers store several at a time.
+    if layout != NULL:
+        record.layout = layout
+    if leaderless.size:
+        record.leaderless = leaderless
 
 
 cdef inline bint has_leader(const Record* record, int partition) noexcept nogil:

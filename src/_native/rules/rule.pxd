@@ -1,11 +1,12 @@
 from cpython.object cimport PyObject
 
 from .fields cimport Field
+from .hints cimport likely, unlikely
 from .key_rule cimport KeyRule
 from .keyless cimport Keyless
 from .layout cimport Layout
-from .record cimport NEEDS_FIELD, NEEDS_ROUTE, Record, new_record
-from .spans cimport Span
+from .record cimport NEEDS_FIELD, NEEDS_ROUTE, Record, start_record
+from .spans cimport Span, view_in_place
 
 
 cdef class Rule:
@@ -15,7 +16,8 @@ cdef class Rule:
     cdef int pinned  # 0 for all of the topic's partitions
 
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1
-    cdef int finish(self, Record* record, int step, object value, object headers) except -1
+    cdef int place_other(self, key, value, headers, int partitions, Span leaderless) except -1
+    cdef int finish(self, Span key, Record* record, int step, object value, object headers) except -1
     cdef int count_in_use(self, int partitions) except -1
     cdef Layout layout_for(self, int partitions)
 
@@ -23,19 +25,19 @@ cdef class Rule:
 cdef int checked_count(object partitions) except -1
 
 
-cdef inline int decide(Rule rule, Record* record) noexcept nogil:
+cdef inline int decide(Rule rule, Span key, Record* record) noexcept nogil:
     """The way from a key to its partition, as far as it goes without Python and without taking a turn.
 
     Return a partition, or the step of record.pxd that it stopped at.
     """
-    if rule.route is not None and not rule.route.find_in_key(record.key, &record.routed):
+    if unlikely(rule.route is not None) and not rule.route.find_in_key(key, &record.routed):
         return NEEDS_ROUTE
-    return decide_routed(rule, record)
+    return decide_routed(rule, key, record)
 
 
-cdef inline int decide_routed(Rule rule, Record* record) noexcept nogil:
+cdef inline int decide_routed(Rule rule, Span key, Record* record) noexcept nogil:
     cdef int partition = rule.key_rule.choose(record)
-    if partition == NEEDS_FIELD and rule.key_rule.field.find_in_key(record.key, &record.field):
+    if unlikely(partition == NEEDS_FIELD) and rule.key_rule.field.find_in_key(key, &record.field):
         record.has_field = True
         partition = rule.key_rule.choose(record)
     return partition
@@ -44,19 +46,27 @@ cdef inline int decide_routed(Rule rule, Record* record) noexcept nogil:
 cdef inline int place_over(
     Rule rule, Span key, object value, object headers, int partitions, PyObject* layout, Span leaderless
 ) except -1:
-    cdef Record record = new_record(key, partitions, layout, leaderless)
-    cdef int partition = decide(rule, &record)
-    return partition if partition >= 0 else rule.finish(&record, partition, value, headers)
+    cdef Record record
+    start_record(&record, key, partitions, layout, leaderless)
+    cdef int partition = decide(rule, key, &record)
+    return partition if likely(partition >= 0) else rule.finish(key, &record, partition, value, headers)
 
 
-cdef inline int place_span(
-    Rule rule, Span key, object value, object headers, int partitions, Span leaderless
-) except -1:
-    """`Rule.place`, for a caller that has the key's bytes and cannot afford a call."""
-    if rule.pinned:
+cdef inline int place_span(Rule rule, Span key, value, headers, int partitions, Span leaderless) except -1:
+    if unlikely(rule.pinned):
         partitions = rule.count_in_use(partitions)
-    if rule.key_rule.layouts is None:
+    if likely(rule.key_rule.layouts is None):
         return place_over(rule, key, value, headers, partitions, NULL, leaderless)
     # Held here, since another thread may drop it from the cache.
     layout = rule.key_rule.layouts.get(partitions, rule)
     return place_over(rule, key, value, headers, partitions, <PyObject*>layout, leaderless)
+
+
+cdef inline int place_key(
+    Rule rule, PyObject* key, value, headers, int partitions, Span leaderless
+) except -1:
+    """The body of `Rule.place`, for callers that cannot afford a call. They hold the key."""
+    cdef Span span
+    if likely(view_in_place(key, &span)):
+        return place_span(rule, span, value, headers, partitions, leaderless)
+    return rule.place_other(<object>key, value, headers, partitions, leaderless)

@@ -4,7 +4,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
 from .record cimport NEEDS_PYTHON, SPREAD
-from .spans cimport absent, copy, size_of, view
+from .spans cimport absent, copy, size_of, view_other
 
 from operator import index
 
@@ -54,23 +54,27 @@ Return the partition of one record, on a topic with this many partitions."""
         pass
 
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1:
+        return place_key(self, <PyObject*>key, value, headers, partitions, leaderless)
+
+    cdef int place_other(self, key, value, headers, int partitions, Span leaderless) except -1:
+        """Place a key whose bytes have to be made first."""
         cdef Span span
-        _key = view(key, &span)
+        _key = view_other(key, &span)
         return place_span(self, span, value, headers, partitions, leaderless)
 
-    cdef int finish(self, Record* record, int step, object value, object headers) except -1:
+    cdef int finish(self, Span key, Record* record, int step, object value, object headers) except -1:
         """Give `decide` what it stopped for, until the record has a partition."""
         if step == NEEDS_ROUTE:
-            _routed = self.route.require(record.key, value, headers, &record.routed)
-            step = decide_routed(self, record)
+            _routed = self.route.require(key, value, headers, &record.routed)
+            step = decide_routed(self, key, record)
         if step == NEEDS_FIELD:
-            _field = self.key_rule.field.require(record.key, value, headers, &record.field)
+            _field = self.key_rule.field.require(key, value, headers, &record.field)
             record.has_field = True
-            step = decide_routed(self, record)
+            step = decide_routed(self, key, record)
         if step >= 0:
             return step
         if step == SPREAD:
-            return self.keyless.spread(record, record.key.size + size_of(value))
+            return self.keyless.spread(record, key.size + size_of(value))
         if step == NEEDS_PYTHON:
             return self.key_rule.ask(record, value, headers)
         self._check_count(record.partitions)

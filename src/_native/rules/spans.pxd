@@ -3,6 +3,8 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_Check
 from libc.stdint cimport uint8_t
 
+from .hints cimport likely
+
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object text)
@@ -29,7 +31,7 @@ cdef inline Span absent() noexcept nogil:
 
 cdef inline bint view_in_place(PyObject* key, Span* span) noexcept:
     """Point `span` at a key's own memory, if it is of a kind that holds its bytes ready."""
-    if PyBytes_Check(<object>key):
+    if likely(PyBytes_Check(<object>key)):
         span.data = <const uint8_t*>PyBytes_AS_STRING(<object>key)
         span.size = PyBytes_GET_SIZE(<object>key)
     elif PyUnicode_Check(<object>key) and PyUnicode_IS_COMPACT_ASCII(<object>key):
