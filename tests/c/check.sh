@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the kernels of both architectures, and then the whole extension, under the sanitizers.
+# Checks the kernels of both architectures and the whole extension, under the sanitizers and valgrind.
 set -euo pipefail
 checkout=$PWD
 scratch=$(mktemp -d)
@@ -18,6 +18,9 @@ for flags in -O3 "-O1 ${sanitize[*]}"; do
   check cc "$flags"
   check "$other-linux-gnu-gcc" "$flags" "${emulate[@]}"
 done
+
+echo "== every strategy through every entry point, under memcheck"
+"$checkout/.venv/bin/python" -m tests.c.memcheck
 
 echo "== the extension, under the sanitizers"
 git ls-files -co --exclude-standard -z | xargs -0 cp --parents -t "$scratch"

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zlib
 from collections import Counter
 
@@ -51,3 +53,13 @@ def test_random_scatters_one_key_evenly():
     assert dict(Counter(random.partition_many(["k"] * 120_000, 12))) == pytest.approx(
         dict.fromkeys(range(12), 10_000), rel=0.1
     )
+
+
+def test_random_reads_nothing_that_an_earlier_call_left_on_the_stack():
+    script = """
+from partitioners import create
+r = create("random")
+for _ in range(100):
+    [r.partition(k, 48) for k in [b"k"] * 100]
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

@@ -111,3 +111,20 @@ class Misordered(Length):
 def test_a_bad_partitioner_is_refused_at_once(settings, message):
     with pytest.raises(ConfigError, match=message):
         create(settings)
+
+
+def test_a_strategy_is_set_up_exactly_once():
+    java = create("java")
+    with pytest.raises(RuntimeError, match="only once"):
+        java.__init__()
+    with pytest.raises(RuntimeError, match="not set up"):
+        type(java).__new__(type(java)).partition("k", 12)
+
+
+def test_an_inherited_partition_many_checks_each_answer():
+    class Beyond(Partitioner):
+        def partition(self, key, partitions):
+            return partitions
+
+    with pytest.raises(ValueError, match="Beyond returned 12"):
+        Beyond().partition_many(["a"], 12)
