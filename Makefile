@@ -1,35 +1,43 @@
 PYTHON ?= python3
 PORT ?= 9092
+MINUTES ?= 30
+# Most tests wait for Kafka, so more of them run at once than there are cores.
+JOBS ?= 4
 BIN := .venv/bin
 BUILT := .venv/.built
 TOOLS := .venv/.tools
+PRINT_EXTRAS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*sum(project["optional-dependencies"].values(), []), sep="\n")
 
-.PHONY: run test lint slow check-install bench fixtures broker clean
+.PHONY: run test soak lint tools jars slow check-install bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
 	@$(BIN)/python -m partitioners.quickstart $${KEYS:+--keys="$$KEYS"} $${BOOTSTRAP:+--bootstrap="$$BOOTSTRAP"} \
 		$${PARTITIONER:+--partitioner="$$PARTITIONER"}
 
-test: $(TOOLS) $(BUILT)
-	$(BIN)/pytest -q $(ARGS)
+test: $(TOOLS)
+	$(BIN)/pytest -q --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)
 
-lint: $(TOOLS) $(BUILT)
+soak: $(TOOLS)
+	$(BIN)/python -m tests.guarantees.soak --minutes=$(MINUTES) $(if $(SEED),--seed=$(SEED)) $(ARGS)
+
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint src/_native/*/*.pyx src/_native/*/*.pxd
 	$(BIN)/mypy
 
-bench: $(TOOLS) $(BUILT)
+bench: $(TOOLS)
 	$(BIN)/pytest -q benchmarks --ignore=benchmarks/slow --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
 
 # JMH, the largest sizes, the other architecture and the sanitizers. It redraws the chart in docs.
-slow: $(TOOLS) $(BUILT)
+slow: $(TOOLS)
 	$(BIN)/pip install --quiet --group slow
 	$(BIN)/pytest -q benchmarks/slow --timeout=900 --benchmark-quiet $(ARGS)
 	tests/c/check.sh
 
-fixtures: $(TOOLS) $(BUILT)
+fixtures: $(TOOLS)
 	$(BIN)/python -m tests.fixtures.record
 
 # What a user installs: a wheel built from the sdist, and the last commit through git.
@@ -38,6 +46,12 @@ check-install: $(TOOLS)
 
 broker: $(BUILT)
 	@exec $(BIN)/python -m tests.support.broker $(PORT)
+
+# These two let the slow downloads run side by side. Other targets fetch what they need without them.
+tools: $(TOOLS)
+
+jars:
+	$(PYTHON) -m tests.support.java
 
 clean:
 	rm -rf .venv build dist src/*.egg-info src/partitioners/_native/*/*.so
@@ -50,8 +64,9 @@ $(BUILT): pyproject.toml setup.py $(wildcard src/_native/*/*) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(TOOLS): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --group dev --editable ".[cli,sql]"
-	@touch $(BUILT)
+# Asking pip for ".[cli,sql]" would compile the extension again, so the extras' own lists are read.
+$(TOOLS): pyproject.toml | $(BUILT)
+	$(BIN)/python -c '$(PRINT_EXTRAS)' >.venv/extras.txt
+	$(BIN)/pip install --quiet --group dev --requirement .venv/extras.txt
 	$(BIN)/pip install --quiet --upgrade --target .venv/kafka-python-2 "kafka-python<3"
 	@touch $@

@@ -2,7 +2,8 @@
 
 Each benchmark is a race: every round runs all of its contenders, so a busy spell on the machine
 slows them alike. pytest-benchmark drives the rounds and saves them; a ratio is the median of the
-rounds' ratios. A race fails only under half its target, which is well outside noise.
+rounds' ratios. A race fails only under half its target, which is well outside noise. With --quick
+there are fewer rounds, which is enough to hold the targets but not to quote.
 """
 
 import gc
@@ -11,15 +12,22 @@ import time
 
 import pytest
 
-from tests.conftest import broker, pytest_runtest_makereport  # noqa: F401
+from tests.conftest import pytest_runtest_makereport  # noqa: F401
+
+pytest_plugins = ["tests.support.servers"]
 
 ROWS = []
 NOTES = []
+_FEWEST_ROUNDS = 3  # whose median ignores one disturbed round
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run a fifth of each race's rounds")
 
 
 class Race:
-    def __init__(self, benchmark):
-        self._benchmark = benchmark
+    def __init__(self, benchmark, is_quick):
+        self._benchmark, self._is_quick = benchmark, is_quick
         self._seconds = {}
         self._fallen = []
 
@@ -46,6 +54,8 @@ class Race:
                 gc.enable()
                 between()
 
+        if self._is_quick:
+            rounds = max(rounds // 5, _FEWEST_ROUNDS)
         self._benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=1)
         for seconds in self._seconds.values():
             del seconds[0]
@@ -67,8 +77,8 @@ class Race:
 
 
 @pytest.fixture
-def race(benchmark):
-    contest = Race(benchmark)
+def race(benchmark, pytestconfig):
+    contest = Race(benchmark, pytestconfig.getoption("quick"))
     yield contest
     assert not contest._fallen
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import settings
 
 from partitioners import Producer
-from tests.support import java
-from tests.support.broker import Broker
 from tests.support.clients import FaultyCluster
+
+pytest_plugins = ["tests.support.servers", "tests.support.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,14 +20,6 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"CI allows no skipped test. {report.longrepr}"
     return report
-
-
-@pytest.fixture(scope="session")
-def broker():
-    if not java.available():
-        pytest.skip("the real broker needs a JDK and Maven")
-    with Broker() as running:
-        yield running
 
 
 @pytest.fixture

@@ -122,6 +122,7 @@ def test_no_error_or_log_shows_a_credential(broker, caplog, capfd):
     assert PASSWORD not in "".join([*shown, caplog.text, *capfd.readouterr()])
 
 
+@pytest.mark.own_broker
 def test_a_killed_broker_loses_doubles_and_reorders_nothing(broker):
     topic, reports, sent = broker.create_topic(12), [], 0
     restart = threading.Thread(target=lambda: (broker.kill(), broker.start()))

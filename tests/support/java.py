@@ -1,5 +1,6 @@
 """Runs Java programs with Apache Kafka's jars, which Maven fetches on first use."""
 
+import contextlib
 import functools
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SOURCES = ROOT / "tests/java"
+_BUILD = ROOT / "build/java"
 
 
 def available():
@@ -15,23 +17,40 @@ def available():
 
 @functools.cache
 def classpath():
-    pom, listing = SOURCES / "pom.xml", ROOT / "build/java/classpath.txt"
-    fresh = listing.exists() and listing.stat().st_mtime >= pom.stat().st_mtime
-    if not fresh or not Path(listing.read_text().split(":")[0]).exists():
-        listing.unlink(missing_ok=True)
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", pom, *goal], check=True)
-    return listing.read_text().strip()
+    pom, listing = SOURCES / "pom.xml", _BUILD / "classpath.txt"
+    with _one_builder():
+        if not _is_fresh(listing, [pom]) or not Path(listing.read_text().split(":")[0]).exists():
+            listing.unlink(missing_ok=True)
+            goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
+            subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", pom, *goal], check=True)
+        return listing.read_text().strip()
 
 
 @functools.cache
 def classes():
     """Compile our Java programs, and return where their classes are."""
-    target = ROOT / "build/java/classes"
+    target, stamp = _BUILD / "classes", _BUILD / "compiled"
     sources = [*SOURCES.glob("*.java"), *ROOT.glob("examples/**/*.java")]
     options = ["-proc:none", "-encoding", "UTF-8", "-cp", classpath(), "-d", target]
-    subprocess.run(["javac", *options, *sources], check=True)
+    with _one_builder():
+        if not _is_fresh(stamp, [*sources, SOURCES / "pom.xml"]):
+            subprocess.run(["javac", *options, *sources], check=True)
+            stamp.touch()
     return target
+
+
+@contextlib.contextmanager
+def _one_builder():
+    import fcntl  # not on Windows, where the wheel's tests import this module and run no Java
+
+    _BUILD.mkdir(parents=True, exist_ok=True)
+    with (_BUILD / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _is_fresh(built, sources):
+    return built.exists() and all(built.stat().st_mtime >= source.stat().st_mtime for source in sources)
 
 
 def command(main_class, *arguments, extra_path="", log_level="error"):
@@ -55,3 +74,7 @@ def produce(bootstrap, topic, keys, settings=None):
     pairs = [f"{name}={value}" for name, value in (settings or {}).items()]
     printed = run("SendKeys", bootstrap, topic, *pairs, stdin="".join(f"{key.hex()}\n" for key in keys))
     return [int(line) for line in printed.split()]
+
+
+if __name__ == "__main__":
+    classes()

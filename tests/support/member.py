@@ -1,96 +1,55 @@
-"""A consumer in a process of its own, which logs each record "KEY NUMBER" to a file that its group shares."""
+"""A consumer in a process of its own. It logs each record that it handles to a file that its group shares."""
 
 import json
 import os
 import random
-import subprocess
 import sys
 import time
-from collections import defaultdict
-from pathlib import Path
 
 from partitioners import consumer
+from tests.support import ledger
 
 FAST_GROUP = {
     "session.timeout.ms": 2000,
     "heartbeat.interval.ms": 200,
     "topic.metadata.refresh.interval.ms": 300,
 }
+# Long enough that a busy machine ends no session, which would make a member overlap with its successor.
+_CLASSIC = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}
 PROTOCOLS = {
-    "eager": FAST_GROUP,
-    "cooperative": FAST_GROUP | {"partition.assignment.strategy": "cooperative-sticky"},
-    "KIP-848": {"group.protocol": "consumer", "topic.metadata.refresh.interval.ms": 300},
+    "eager": _CLASSIC,
+    "cooperative": _CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
+    "KIP-848": {"group.protocol": "consumer"},
 }
+LINE = b"%-7b %7b\n"
 
 
-class Group:
-    def __init__(self, broker, topic, directory, protocol="eager", *, name="", config=None, **options):
-        self.log = Path(directory, f"handled{name}")
-        self.log.touch()
-        self.config = {
-            "bootstrap.servers": broker.bootstrap,
-            "group.id": topic + name,
-            **PROTOCOLS[protocol],
-            **(config or {}),
-        }
-        self._job = json.dumps([self.config, topic, str(self.log), options])
-        self.members = []
+def main(config, topic, directory, options):
+    log, events = (
+        os.open(f"{directory}/{name}", os.O_WRONLY | os.O_APPEND) for name in ("handled", "events")
+    )
+    pause = options.pop("pause", 0)
 
-    def join(self):
-        self.members.append(
-            subprocess.Popen([sys.executable, "-m", __name__, self._job], cwd=Path(__file__).parents[2])
-        )
-
-    def leave(self):
-        member = self.members.pop(0)
-        member.terminate()
-        assert member.wait(60) == 0
-
-    def kill(self):
-        member = self.members.pop(0)
-        member.kill()
-        member.wait()
-
-    def count(self):
-        assert all(member.poll() is None for member in self.members)
-        return self.log.stat().st_size // 16
-
-    def handled(self):
-        """Return each key's numbers, in the order that they were handled."""
-        found = defaultdict(list)
-        for line in self.log.read_text().splitlines():
-            key, number = line.split()
-            found[key].append(int(number))
-        return found
-
-    def first_handled(self):
-        return {key: list(dict.fromkeys(numbers)) for key, numbers in self.handled().items()}
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        while self.members:
-            self.kill()
-
-
-def main(config, topic, log, options):
-    file, pause = os.open(log, os.O_WRONLY | os.O_APPEND), options.pop("pause", 0)
-
-    def handle(message, connection=None):
-        time.sleep(random.random() * 2 * pause)
+    def handle(given, connection=None):
+        messages = given if "batch_size" in options else [given]
+        time.sleep(random.random() * 2 * pause * len(messages))
         if connection is not None:
-            connection.exec_driver_sql(f"INSERT INTO effects VALUES ('{topic}', {int(message.value())})")
-        os.write(file, b"%-7b %7b\n" % (message.key(), message.value()))
+            ledger.write(connection, config["group.id"], messages)
+        os.write(log, b"".join(LINE % (message.key(), message.value()) for message in messages))
 
-    def handle_batch(messages, connection=None):
-        for message in messages:
-            handle(message, connection)
+    def note(kind, detail):
+        os.write(events, json.dumps([os.getpid(), kind, detail]).encode() + b"\n")
 
     if "store" in options:
         options["store"] = consumer.SqlStore(options["store"])
     consumer.OrderedConsumer(
-        config, [topic], handle_batch if "batch_size" in options else handle, **options
+        config,
+        [topic],
+        handle,
+        on_assign=lambda _, given: note("assigned", [each.partition for each in given]),
+        on_revoke=lambda _, given: note("revoked", [each.partition for each in given]),
+        on_error=lambda error, _: note("error", f"{type(error).__name__}: {error}"),
+        **options,
     ).run()
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 
 from tests.support.broker import HOST, free_ports, wait_until
+from tests.support.child import Child
 
 
 def programs():
@@ -40,9 +41,9 @@ def server():
             with contextlib.suppress(psycopg.OperationalError), psycopg.connect(f"postgresql://{address}"):
                 return True
 
-        with subprocess.Popen(line, **how) as process:
-            try:
-                wait_until(is_up)
-                yield f"postgresql+psycopg://{address}"
-            finally:
-                process.send_signal(signal.SIGQUIT)
+        child = Child(line, name="PostgreSQL", **how)
+        try:
+            wait_until(lambda: child.check_alive() or is_up())
+            yield f"postgresql+psycopg://{address}"
+        finally:
+            child.stop(signal.SIGQUIT)

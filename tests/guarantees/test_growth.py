@@ -4,52 +4,19 @@ import contextlib
 import logging
 import threading
 import time
-from collections import defaultdict
-from itertools import pairwise
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from partitioners import Producer, analysis, create
+from tests.guarantees import naive
+from tests.guarantees.checker import AT_LEAST_ONCE, EXACTLY_ONCE, check
+from tests.guarantees.group import Group
+from tests.guarantees.writers import STABLE, Writer, finish, streaming, writers_for
 from tests.support.broker import wait_until
-from tests.support.member import Group
 
-STABLE = {"partitioner": "stable", "partitioner.base": 4}
-KEYS = 60
 SLOW = {"workers": 2, "pause": 0.003, "commit_interval": 0.1}
-
-
-class Writer:
-    """Sends numbered records for keys of its own, in bursts."""
-
-    def __init__(self, topic, name, refresh_ms, settings=None):
-        self.topic, self.sent = topic, defaultdict(list)
-        self.keys = [f"{name}{number}" for number in range(KEYS)]
-        self.settings = {
-            **topic.servers,
-            **STABLE,
-            "topic.metadata.refresh.interval.ms": refresh_ms,
-            "linger.ms": 20,
-        }
-        self.settings |= settings or {}
-        self.producer = Producer(self.settings)
-
-    def burst(self, rounds=1):
-        for key in self.keys * rounds:
-            self.sent[key].append(len(self.sent[key]))
-            self.producer.produce(self.topic.name, str(self.sent[key][-1]), key)
-        self.producer.poll(0)
-
-    def knows(self, count):
-        return len(self.producer.partition_counts(self.topic.name)) == count
-
-    def restart(self):
-        self.producer.close()
-        self.producer = Producer(self.settings)
-
-
-def writers_for(topic, *refreshes):
-    return [Writer(topic, name, ms) for name, ms in zip("abc", refreshes or (100, 400, 900), strict=False)]
+NEVER = 3_600_000
 
 
 def grow_under_traffic(broker, topic, writers, between=lambda count: None):
@@ -58,38 +25,15 @@ def grow_under_traffic(broker, topic, writers, between=lambda count: None):
     for count in (6, 9):
         broker.grow_topic(topic.name, count)
         between(count)
-
-        def all_know(count=count):
-            for writer in writers:
-                writer.burst()
-            time.sleep(0.05)
-            return all(writer.knows(count) for writer in writers)
-
-        wait_until(all_know)
+        with streaming(writers, 0.05):
+            wait_until(lambda count=count: all(writer.knows(count) for writer in writers))
         for writer in writers:
             writer.burst(3)
 
 
-def finish(writers):
-    for writer in writers:
-        writer.producer.close()
-    return {key: numbers for writer in writers for key, numbers in writer.sent.items()}
-
-
-def handled_by(group, sent):
-    total = sum(map(len, sent.values()))
-    wait_until(lambda: group.count() >= total and sum(map(len, group.first_handled().values())) == total, 90)
-    return group.first_handled()
-
-
 def join_three(group, topic):
-    for _ in range(3):
-        group.join()
-    wait_until(lambda: min(topic.committed()) >= 0)
-
-
-def inversions(handled):
-    return sum(later < earlier for numbers in handled.values() for earlier, later in pairwise(numbers))
+    group.start(3)
+    group.wait(lambda: min(topic.committed()) >= 0, "the first commits")
 
 
 @pytest.mark.parametrize(
@@ -101,93 +45,75 @@ def inversions(handled):
     ],
     ids=["eager", "KIP-848 under latest", "cooperative with a small buffer"],
 )
-def test_no_inversion_where_a_plain_consumer_has_some(broker, new_topic, tmp_path, protocol, options):
-    topic, plain = new_topic(4), defaultdict(list)
-    writers, done = writers_for(topic), threading.Event()
-
-    def read_plainly():
-        config = topic.config | {"group.id": f"{topic.name}-plain", "auto.offset.reset": "earliest"}
-        # Its backlog stays on the broker, as one too large to prefetch would.
-        config |= {"max.partition.fetch.bytes": 1000, "queued.min.messages": 50, "fetch.queue.backoff.ms": 10}
-        with contextlib.closing(Consumer(config)) as consumer:
-            consumer.subscribe([topic.name])
-            while not done.is_set():
-                if (message := consumer.poll(0.1)) is not None and not message.error():
-                    plain[message.key()].append(int(message.value()))
-                    time.sleep(0.002)
-
-    reader = threading.Thread(target=read_plainly, daemon=True)
-    with (
-        Group(broker, topic.name, tmp_path, protocol, **SLOW, **options) as group,
-        contextlib.ExitStack() as stack,
-    ):
-        stack.callback(done.set)
+def test_no_inversion_where_a_plain_consumer_has_some(broker, new_topic, protocol, options):
+    topic = new_topic(4)
+    writers = writers_for(topic)
+    with Group(topic, protocol, **SLOW, **options) as group:
         join_three(group, topic)
-        reader.start()
         grow_under_traffic(broker, topic, writers)
         sent = finish(writers)
-        assert handled_by(group, sent) == sent
-        wait_until(lambda: inversions(plain), what="the plain consumer to show an inversion")
+        group.verify(sent, AT_LEAST_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
 
 
-def test_a_producer_restarts_and_a_waiting_consumer_is_killed(broker, new_topic, tmp_path):
+def test_a_producer_restarts_and_a_waiting_consumer_is_killed(broker, new_topic):
     topic = new_topic(4)
-    writers = writers_for(topic, 100, 400, 3_600_000)
-    with Group(broker, topic.name, tmp_path, **SLOW) as group:
+    writers = writers_for(topic, (100, 400, NEVER))
+    with Group(topic, **SLOW) as group:
 
         def disturb(count):
             writers[2].restart()
             writers[2].burst()
             topic.partitions = count
-            wait_until(lambda: topic.committed()[-1] >= 0)  # it has been assigned, and waits
+            group.wait(lambda: topic.committed()[-1] >= 0, "the new partition to be assigned, and wait")
             group.kill()
             group.join()
 
         join_three(group, topic)
         grow_under_traffic(broker, topic, writers, disturb)
         sent = finish(writers)
-        assert handled_by(group, sent) == sent
+        group.verify(sent, AT_LEAST_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
 
 
-def test_the_whole_group_is_down_during_both_growths(broker, new_topic, tmp_path):
+def test_the_whole_group_is_down_during_both_growths(broker, new_topic):
     topic, latest = new_topic(4), {"auto.offset.reset": "latest"}
     first = topic.start(print, latest)
     wait_until(lambda: min(topic.committed()) >= 0)
     first.finish()
     # With every producer restarted there is no header, so the group's own metadata must tell it.
-    writers = writers_for(topic, *[3_600_000] * 3)
+    writers = writers_for(topic, [NEVER] * 3)
     grow_under_traffic(broker, topic, writers, lambda _: [writer.restart() for writer in writers])
     sent = finish(writers)
-    with Group(broker, topic.name, tmp_path, config=latest, **SLOW) as group:
+    with Group(topic, config=latest, **SLOW) as group:
         join_three(group, topic)
-        assert handled_by(group, sent) == sent
+        group.verify(sent, AT_LEAST_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
 
 
 @pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
-def test_with_the_store(broker, new_topic, tmp_path, engine):
+def test_with_the_store(broker, new_topic, engine):
     topic = new_topic(4)
     writers = writers_for(topic)
-    with Group(broker, topic.name, tmp_path, store=str(engine.url), batch_size=10, **SLOW) as group:
+    with Group(topic, store=engine, batch_size=10, **SLOW) as group:
         join_three(group, topic)
         grow_under_traffic(broker, topic, writers, lambda _: (group.kill(), group.join()))
         sent = finish(writers)
-        assert handled_by(group, sent) == sent
-        expected = sorted(number for numbers in sent.values() for number in numbers)
-        wait_until(lambda: len(engine.effects(topic.name)) >= len(expected))
-    assert engine.effects(topic.name) == expected
+        group.verify(sent, AT_LEAST_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
 
 
 def recording(handled, wait=lambda message: None):
     def handler(message):
         wait(message)
-        handled[message.key().decode()].append(int(message.value()))
+        handled.append((message.key().decode(), int(message.value())))
 
     return handler
 
 
 @pytest.mark.parametrize("learns_from", ["headers", "grow", "the setting"])
 def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
-    topic, handled = new_topic(4), defaultdict(list)
+    topic, handled = new_topic(4), []
     writers = writers_for(topic)
     if learns_from == "headers":
         grow_under_traffic(broker, topic, writers)
@@ -198,19 +124,20 @@ def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
                 writer.restart()
             if count and learns_from == "grow":
                 analysis.grow(analysis.plan_growth(topic.name, count, topic.servers | STABLE), topic.servers)
-                time.sleep(0.3)
+                broker.wait_for_size(topic.name, count)
             elif count:
                 broker.grow_topic(topic.name, count)
     sent = finish(writers)
     options = {"grown_from": {topic.name: 4}} if learns_from == "the setting" else {}
     slow_on_old = recording(handled, lambda message: message.partition() < 4 and time.sleep(0.002))
     topic.consumer(slow_on_old, **options).run(until_end=True)
-    assert handled == sent
+    check(sent, handled, EXACTLY_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
 
     handled.clear()
     commit_as_another_client(topic, dict.fromkeys(range(9), 0))  # as a reset to the start does
     topic.consumer(slow_on_old, **options).run(until_end=True)
-    assert handled == sent
+    check(sent, handled, EXACTLY_ONCE)
 
 
 def commit_as_another_client(topic, offsets):
@@ -229,7 +156,7 @@ def test_after_another_clients_commits_no_partition_is_skipped_under_latest(new_
 
 def test_a_producer_that_switches_after_the_settling_time(broker, new_topic, caplog):
     caplog.set_level(logging.INFO)
-    topic, handled, release = new_topic(4), defaultdict(list), threading.Event()
+    topic, handled, release = new_topic(4), [], threading.Event()
     late = Writer(topic, "a", 5000)
     consumer = topic.start(
         recording(handled, lambda m: m.partition() < 4 and release.wait()), settling_time=0.1
@@ -244,18 +171,20 @@ def test_a_producer_that_switches_after_the_settling_time(broker, new_topic, cap
     late.burst(3)
     sent = finish([late])
     wait_until(lambda: len(consumer.stats()["waiting"]) == 2)
-    assert handled == {}
+    assert handled == []
     on_old = sum(
         count for partition, count in late.producer.partition_counts(topic.name).items() if partition < 4
     )
     assert consumer.stats()["buffered"] == on_old
     assert f"{topic.name} [4] is new, and waits" in caplog.text
     release.set()
-    wait_until(lambda: handled == sent)
+    wait_until(lambda: len(handled) >= sum(map(len, sent.values())))
+    consumer.finish()
+    check(sent, handled, EXACTLY_ONCE)
 
 
 def test_an_open_transaction_holds_new_partitions_but_idle_empty_and_expired_ones_do_not(broker, new_topic):
-    topic, handled, stable = new_topic(4), defaultdict(list), create(STABLE)
+    topic, handled, stable = new_topic(4), [], create(STABLE)
     writer, other = (
         Writer(topic, "a", 100),
         Producer({**topic.servers, **STABLE, "transactional.id": topic.name}),
@@ -275,8 +204,15 @@ def test_an_open_transaction_holds_new_partitions_but_idle_empty_and_expired_one
     wait_until(lambda: writer.knows(9))
     writer.burst()
     sent = finish([writer])
-    assert all(0 in waits for waits in wait_until(lambda: consumer.stats()["waiting"]).values())
-    time.sleep(1)
-    assert handled == {}
+    used = {f"{topic.name} [{n}]" for n in {stable.partition(key, 9) for key in sent} - {0}}
+    wait_until(lambda: used <= consumer.stats()["waiting"].keys(), what="each new partition to be held")
+    assert all(0 in waits for waits in consumer.stats()["waiting"].values())
+    # A record that is fetched, handled and committed meanwhile gives the held ones their chance.
+    topic.send(["probe"], partition=2)
+    wait_until(lambda: topic.committed()[2] == 1)
+    assert handled.pop() == ("probe", 0)
+    assert handled == []
     other.abort_transaction()
-    wait_until(lambda: handled == sent)
+    wait_until(lambda: len(handled) >= sum(map(len, sent.values())))
+    consumer.finish()
+    check(sent, handled, EXACTLY_ONCE)

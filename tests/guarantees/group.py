@@ -1,0 +1,132 @@
+"""A consumer group whose members are processes. Every wait fails at once if one of them has died."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.guarantees import checker
+from tests.support import ledger, member
+from tests.support.broker import wait_until
+from tests.support.child import Child
+
+_ROOT = Path(__file__).parents[2]
+_LINE_LENGTH = len(member.LINE % (b"", b""))
+#: How long a group may handle nothing while it has work.
+_STALL = 60
+
+
+class Group:
+    """`options` are the consumer's, with `pause` for a handler's mean seconds and an engine as `store`."""
+
+    def __init__(self, topic, protocol="eager", *, name="", config=None, store=None, **options):
+        self.name, self.members, self.store = topic.name + name, [], store
+        self._directory = tempfile.TemporaryDirectory(prefix="group-")
+        self._log, self._events = (Path(self._directory.name, file) for file in ("handled", "events"))
+        self._log.touch()
+        self._events.touch()
+        if store:
+            ledger.create(store)
+            options["store"] = str(store.url)
+        own = {"group.id": self.name, "topic.metadata.refresh.interval.ms": 500, "fetch.wait.max.ms": 250}
+        config = {**topic.servers, **own, **member.PROTOCOLS[protocol], **(config or {})}
+        self._job = json.dumps([config, topic.name, self._directory.name, options])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        with self._directory, contextlib.ExitStack() as stack:
+            for child in self.members:
+                stack.push(child)
+
+    def join(self):
+        line = [sys.executable, "-X", "faulthandler", "-m", member.__name__, self._job]
+        self.members.append(Child(line, name=f"a member of {self.name}", cwd=_ROOT))
+
+    def start(self, size):
+        """Return once that many members each have partitions."""
+        for _ in range(size):
+            self.join()
+        self.wait(lambda: all(map(self.partitions_of, self.members)), "every member to have a partition")
+
+    def leave(self, position=0):
+        child = self.members[position]
+        # Until it runs, a member has no signal handler to stop it cleanly.
+        self.wait(lambda: self.assignments_of(child), "the member to run")
+        self.members.pop(position).stop()
+
+    def leave_all(self):
+        while self.members:
+            self.leave()
+
+    def kill(self, position=0):
+        self.members.pop(position).kill()
+
+    def partitions_of(self, child):
+        owned = set()
+        for pid, kind, partitions in self._read_events():
+            if pid == child.pid and kind != "error":
+                owned = owned | set(partitions) if kind == "assigned" else owned - set(partitions)
+        return owned
+
+    def assignments_of(self, child):
+        return sum((pid, kind) == (child.pid, "assigned") for pid, kind, _ in self._read_events())
+
+    def errors(self):
+        return [detail for _, kind, detail in self._read_events() if kind == "error"]
+
+    def count(self):
+        return self._log.stat().st_size // _LINE_LENGTH
+
+    def handled(self):
+        lines = self._log.read_text().split("\n")[:-1]
+        return [(key, int(number)) for key, number in map(str.split, lines)]
+
+    def effects(self):
+        return ledger.read(self.store, self.name)
+
+    def wait(self, condition, what, timeout=90):
+        def is_met():
+            for child in self.members:
+                child.check_alive()
+            return condition()
+
+        try:
+            return wait_until(is_met, timeout, what, interval=0.1)
+        except TimeoutError as error:
+            error.add_note(f"{self.count()} records were handled. The last events:")
+            error.add_note("\n".join(self._events.read_text().splitlines()[-12:]))
+            raise
+
+    def wait_for_progress(self, records=50):
+        goal = self.count() + records
+        self.wait(lambda: self.count() >= goal, f"{records} more records to be handled")
+
+    def wait_for(self, sent):
+        """Return once all that was sent has taken effect, or nothing has for too long."""
+        wanted = {(key, number) for key, numbers in sent.items() for number in numbers}
+        done = self.effects if self.store else self.handled
+        count, counted_at = -1, 0
+
+        def has_ended():
+            nonlocal count, counted_at
+            if count != self.count():
+                count, counted_at = self.count(), time.monotonic()
+                return False
+            return (count >= len(wanted) and wanted <= set(done())) or time.monotonic() > counted_at + _STALL
+
+        self.wait(has_ended, "the group to finish", timeout=240)
+
+    def verify(self, sent, promise):
+        """Let the group finish and stop. Handlers must keep the promise, and a store's writes be exact."""
+        self.wait_for(sent)
+        self.leave_all()
+        checker.check(sent, self.handled(), promise)
+        if self.store:
+            checker.check(sent, self.effects(), checker.EXACTLY_ONCE)
+
+    def _read_events(self):
+        return map(json.loads, self._events.read_text().split("\n")[:-1])
