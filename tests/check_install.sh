@@ -8,8 +8,11 @@ cd "$scratch"
 
 "$checkout/.venv/bin/python" -m build --outdir dist "$checkout" >build.log 2>&1 || { cat build.log; exit 1; }
 for source in "$scratch"/dist/*.whl "git+file://$checkout"; do
-  "$checkout/.venv/bin/python" -m venv --clear env
-  env/bin/pip install --quiet "$source"
+  "$checkout/.venv/bin/python" -m venv --clear --without-pip env
+  "$checkout/.venv/bin/pip" --python env/bin/python install --quiet "$source"
   env/bin/python -m partitioners.quickstart | grep 'Sent 240 records'
-  (env/bin/partitioners 2>&1 || true) | grep 'needs its extra'
+  status=0
+  env/bin/partitioners 2>refusal || status=$?
+  test $status = 2
+  grep 'needs its extra' refusal
 done

@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 from partitioners import Producer
 from tests.support.broker import wait_until
+from tests.support.child import Child
 from tests.support.clients import read_all
 from tests.support.recorded import java_placement
 
@@ -81,12 +82,9 @@ def test_retry_dead_letters(broker):
     )
     with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java"}) as producer:
         producer.produce(topic, key="order-7")
-    with subprocess.Popen([*line, "serve"], env=down) as service:
-        try:
-            wait_until(lambda: read_all(broker.bootstrap, dead))
-        finally:
-            service.terminate()
-    assert service.returncode == 0
+    with Child([*line, "serve"], env=down) as service:
+        wait_until(lambda: service.check_alive() or read_all(broker.bootstrap, dead))
+        service.stop()
     runs = [subprocess.check_output([*line, "retry"], env=env, text=True) for env in (down, None, None)]
     assert runs == ["", "shipped b'order-7'\n", ""]
     assert [dict(r.headers())["partitioners.origin.topic"] for r in read_all(broker.bootstrap, dead)] == [
@@ -105,12 +103,8 @@ def test_orders_to_payments_is_exactly_once_across_kills(broker):
     def written(topic):
         return sorted(json.loads(record.value())["order"] for record in read_all(broker.bootstrap, topic))
 
+    line = [sys.executable, EXAMPLES / "orders_to_payments.py", broker.bootstrap, orders, *outputs, orders]
     for goal in (20, 50, 90):
-        with subprocess.Popen(
-            [sys.executable, EXAMPLES / "orders_to_payments.py", broker.bootstrap, orders, *outputs, orders]
-        ) as service:
-            try:
-                wait_until(lambda goal=goal: len(written(outputs[1])) >= goal, 60)
-            finally:
-                service.kill()
+        with Child(line) as service:
+            wait_until(lambda goal=goal: service.check_alive() or len(written(outputs[1])) >= goal, 60)
     assert [written(topic) for topic in outputs] == [list(range(90))] * 2

@@ -5,9 +5,11 @@ import sys
 import pytest
 
 
-def quickstart(*arguments):
+def quickstart(*arguments, status=0):
     line = [sys.executable, "-m", "partitioners.quickstart", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return done
 
 
 def counts(printed):
@@ -47,6 +49,6 @@ def test_a_second_run_on_a_real_broker_counts_only_its_own_records(broker):
 def test_a_bad_file_gets_one_line(tmp_path, content, message):
     if content:
         (tmp_path / "keys").write_bytes(content)
-    done = quickstart("--keys", tmp_path / "keys")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    done = quickstart("--keys", tmp_path / "keys", status=2)
+    assert done.stderr.count("\n") == 1
     assert message in done.stderr

@@ -24,6 +24,12 @@ def on_a_loop(test):
     return run
 
 
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
 def connect(cluster, settings=None, **options):
     base = {"bootstrap.servers": cluster.bootstrap_servers, "partitioner": "java", "log_level": 0}
     return AIOProducer(base | (settings or {}), **options)
@@ -51,7 +57,7 @@ async def test_the_loop_runs_while_a_topic_is_awaited(cluster):
     cluster.fail_topic("orders", KafkaError.UNKNOWN_TOPIC_OR_PART)
     async with connect(cluster, {"partitioner.max.block.ms": 60_000}) as producer:
         waiting = asyncio.create_task(producer.produce("orders", key="1234"))
-        await asyncio.sleep(0.1)
+        await until(lambda: len(producer))
         await (await producer.produce("other"))
         assert (waiting.done(), len(producer), await producer.flush(0.05)) == (False, 1, 1)
         cluster.fail_topic("orders", KafkaError.NO_ERROR)
@@ -148,7 +154,7 @@ async def test_a_record_that_waits_through_an_abort_does_not_join_the_next_trans
         with contextlib.suppress(LookupError):
             async with producer.transaction():
                 waiting = asyncio.create_task(producer.produce("orders", "aborted"))
-                await asyncio.sleep(0.05)
+                await until(lambda: len(producer))
                 raise LookupError
         async with producer.transaction():
             cluster.fail_topic("orders", KafkaError.NO_ERROR)
@@ -182,7 +188,7 @@ async def test_waiting_topics_do_not_use_up_the_executor(cluster):
     cluster.fail_topic("orders", KafkaError.UNKNOWN_TOPIC_OR_PART)
     async with connect(cluster, {"partitioner.max.block.ms": 3_600_000}, max_workers=1) as producer:
         waiting = asyncio.create_task(producer.produce("orders"))
-        await asyncio.sleep(0.05)
+        await until(lambda: len(producer))
         assert await producer.flush(0) == 1
         waiting.cancel()
 
@@ -193,15 +199,14 @@ async def test_callbacks_keep_their_order_and_no_requests_context_and_finish_bef
 
     async def delivered(error, message):
         seen.append((message.offset(), request.get()))
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.05)  # so that some are still running at the close
         finished.append(error)
 
     finished, flushes = [], []
     async with connect(cluster) as producer:
         request.set("first")
         await producer.produce("orders", key="k", on_delivery=delivered)
-        while not seen:
-            await asyncio.sleep(0.01)
+        await until(lambda: seen)
         for number in range(3000):
             await producer.produce("orders", key="k", on_delivery=delivered)
             if number % 100 == 0:

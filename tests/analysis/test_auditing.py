@@ -1,4 +1,3 @@
-import time
 from datetime import UTC, datetime
 
 import confluent_kafka
@@ -101,10 +100,9 @@ def test_transactions_and_compaction_gaps(broker):
         def is_compacted():
             with producer.transaction():
                 deliver(producer, topic, KEYS[:50], value=b"v")
-            time.sleep(0.2)
             return min(record.offset() for record in read_all(broker.bootstrap, topic)) > 0
 
-        wait_until(is_compacted, 60)
+        wait_until(is_compacted, 60, interval=0.2)
         for ending in (producer.abort_transaction, lambda: None):  # aborted, then left open
             producer.begin_transaction()
             deliver(producer, topic, KEYS[:50], value=b"misplaced", partition=0)

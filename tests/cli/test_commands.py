@@ -10,7 +10,7 @@ import pytest
 
 from partitioners import Producer
 from partitioners.cli import commands
-from tests.support.broker import PASSWORD, USER, wait_until
+from tests.support.credentials import PASSWORD, USER
 
 ROOT = Path(__file__).parents[2]
 
@@ -159,7 +159,7 @@ def test_grow_shows_what_moves_and_asks(run, broker, monkeypatch):
     result = json.loads(run(line, "--json")[1])
     assert (result["grown"], result["recorded"], result["disagreeing"]) == (True, True, ["java"])
     assert result["moved"]["keys"] == pytest.approx(1 / 3, abs=0.03)
-    wait_until(lambda: size_of(broker, topic) == 6)
+    broker.wait_for_size(topic, 6)
 
 
 @pytest.mark.parametrize(
