@@ -69,7 +69,9 @@ def waits(message):
     [("a 5 ms handler", waits, 16_000, 300, 25), ("an empty handler", lambda _: None, 300_000, 300_000, 0.2)],
     ids=["waiting", "empty"],
 )
-def test_rate(race, broker, name, handler, records, plain_records, target):
+def test_rate(race, broker, pytestconfig, name, handler, records, plain_records, target):
+    if pytestconfig.getoption("quick"):
+        records, plain_records = records // 2, plain_records // 2
     topic, names = (
         filled(broker, records),
         (f"`OrderedConsumer`, 32 workers, {name}", "a plain `poll()` loop"),

@@ -1,52 +1,83 @@
 """How long new partitions wait when a topic grows from 4 to 6, under 2,000 records a second."""
 
 import logging
+import re
 import statistics
 import struct
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import pytest
 
 from partitioners import Producer
 from partitioners.consumer import OrderedConsumer
+from tests.guarantees.checker import EXACTLY_ONCE, check
+from tests.support.broker import wait_until
+
+KEYS, STREAMED = 1000, 20_000
+VALUE = struct.Struct("id")
 
 
-@pytest.mark.parametrize("backlog", [0, 20_000])
+class Handled(NamedTuple):
+    number: int
+    sent_at: float
+    at: float
+    is_on_new_partition: bool
+
+
+def send(producer, topic, number):
+    producer.produce(topic, VALUE.pack(number, time.monotonic()), str(number % KEYS))
+
+
+def grow_under_traffic(broker, topic, settings, backlog):
+    """Return when the topic grew."""
+    with Producer(settings | {"partitioner": "stable", "partitioner.base": 4}) as producer:
+        for number in range(backlog):
+            send(producer, topic, number)
+        broker.grow_topic(topic, 6)
+        grown_at = time.monotonic()
+        for number in range(backlog, backlog + STREAMED):
+            send(producer, topic, number)
+            if number % 20 == 0:
+                producer.poll(0)
+                time.sleep(0.01)
+    return grown_at
+
+
+@pytest.mark.parametrize("backlog", [1, 20_000])
 def test_waits(broker, report, caplog, backlog):
     caplog.set_level(logging.INFO, "partitioners")
-    topic, delays, cleared = broker.create_topic(4), [], [0.0]
+    topic, total, handled, assigned = broker.create_topic(4), backlog + STREAMED, [], threading.Event()
     shared = {"bootstrap.servers": broker.bootstrap, "topic.metadata.refresh.interval.ms": 200}
 
     def handler(message):
         time.sleep(0.005)
-        [sent] = struct.unpack("d", message.value())
-        if message.partition() >= 4:
-            delays.append(time.time() - sent)
-        elif not sent:
-            cleared[0] = time.time()
+        handled.append(Handled(*VALUE.unpack(message.value()), time.monotonic(), message.partition() >= 4))
 
-    assigned = threading.Event()
     config = shared | {"group.id": topic}
     consumer = OrderedConsumer(config, [topic], handler, workers=32, on_assign=lambda *_: assigned.set())
-    thread = threading.Thread(target=consumer.run)
-    thread.start()
-    assigned.wait(30)
-    with Producer(shared | {"partitioner": "stable", "partitioner.base": 4}) as producer:
-        for number in range(backlog + 1):
-            producer.produce(topic, bytes(8), str(number % 1000))
-        broker.grow_topic(topic, 6)
-        grown = time.time()
-        for number in range(20_000):
-            producer.produce(topic, struct.pack("d", time.time()), str(number % 1000))
-            if number % 20 == 0:
-                producer.poll(0)
-                time.sleep(0.01)
-    consumer.stop()
-    thread.join()
-    [held] = [record.args[1] for record in caplog.records if "new partitions waited" in record.msg]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(consumer.run)
+        try:
+            assert assigned.wait(30)
+            grown_at = grow_under_traffic(broker, topic, shared, backlog)
+            wait_until(lambda: len(handled) >= total or running.done(), 60, "every record")
+        finally:
+            consumer.stop()
+            running.result()
+    sent = {key: range(key, total, KEYS) for key in range(KEYS)}
+    check(sent, [(each.number % KEYS, each.number) for each in handled], EXACTLY_ONCE)
+
+    new, old = ([each for each in handled if each.is_on_new_partition is side] for side in (True, False))
+    waits = [each.at - each.sent_at for each in new]
+    cleared_at = max(each.at for each in handled if each.number < backlog)
+    [held] = map(float, re.findall(r"new partitions waited up to ([\d.]+) s", caplog.text))
     report(
-        f"\nA backlog of {backlog:,} cleared {max(cleared[0] - grown, 0):.1f} s after the growth. "
+        f"\nA backlog of {backlog:,} cleared {max(cleared_at - grown_at, 0):.1f} s after the growth. "
         f"The producer held records for {held * 1000:.0f} ms. On new partitions they waited at most "
-        f"{max(delays):.1f} s, and the last 1,000 a median of {statistics.median(delays[-1000:]):.1f} s."
+        f"{max(waits):.1f} s, and the last 1,000 a median of {statistics.median(waits[-1000:]):.1f} s."
     )
+    # The old partitions are the peer: they carry the same stream, and wait for nothing.
+    assert new[-1].at - grown_at < 2 * (old[-1].at - grown_at)

@@ -1,7 +1,5 @@
 """One call for one key. Every figure includes the Python loop that makes the calls."""
 
-import time
-
 import confluent_kafka
 import mmh3
 import pytest
@@ -62,13 +60,17 @@ def test_other_strategies(race):
         race.compare(name, peer, 1)
 
 
-def test_weighted_set_up(report):
-    weighted = partitioners.create({"partitioner": "weighted", "partitioner.weights": range(1, 1001)})
-    started = time.perf_counter()
-    weighted.check_count(1000)
-    report(
-        f"\n`weighted` is ready for 1,000 partitions in {time.perf_counter() - started:.2f} s (target: 1 s)."
-    )
+def test_weighted_set_up(race):
+    def set_up():
+        weighted = partitioners.create({"partitioner": "weighted", "partitioner.weights": range(1, 1001)})
+        weighted.check_count(1000)
+        return weighted
+
+    ours, peer = "`weighted`, set-up for 1,000 partitions", "100,000 calls of kafka-python's `murmur2`"
+    race.run({ours: set_up, peer: (kafka_python, 1000 / 100_000)}, items=1, rounds=5)
+    race.compare(ours, peer, 1)
+    on_heavier_half = sum(partition >= 500 for partition in set_up().partition_many(KEYS, 1000))
+    assert on_heavier_half / len(KEYS) == pytest.approx(0.75, abs=0.01)
 
 
 @pytest.mark.parametrize("name", ["consistent", "fnv1a", "murmur2"])
