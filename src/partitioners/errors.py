@@ -11,7 +11,7 @@ _CURES: dict[Reason, str] = {
     "forbidden": "is forbidden: this client is not authorized. Grant it Describe and Write on the topic",
     "invalid": "has an invalid name. Kafka allows up to 249 letters, digits, '.', '_' and '-'",
     "unreachable": (
-        "is unreachable: no broker gave its partition count in time. Retry, and check bootstrap.servers, "
+        "is unreachable: no broker gave its {wanted} in time. Retry, and check bootstrap.servers, "
         "the security settings and partitioner.max.block.ms"
     ),
 }
@@ -22,21 +22,21 @@ class ConfigError(ValueError):
 
 
 class MetadataError(KafkaException):
-    """A topic's partition count is unknown, so nothing was sent.
+    """A topic's partition count is unknown, or its cleanup policy where that matters, so nothing was sent.
 
     `reason` says why, and `retriable` whether the same call may work later with no change to the
     client or its rights. As in any `KafkaException`, `args[0]` is a `KafkaError`.
     """
 
-    def __init__(self, topic: str, code: int) -> None:
-        self.topic = topic
+    def __init__(self, topic: str, code: int, wanted: str = "partition count") -> None:
+        self.topic, self._wanted = topic, wanted
         self.reason = reason_for(code)
         self.retriable = self.reason in ("missing", "unreachable")
-        text = f"topic {topic!r} {_CURES[self.reason]}"
+        text = f"topic {topic!r} {_CURES[self.reason].format(wanted=wanted)}"
         super().__init__(KafkaError(code, text, retriable=self.retriable))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.topic, self.args[0].code())
+        return type(self), (self.topic, self.args[0].code(), self._wanted)
 
 
 def reason_for(code: int) -> Reason:

@@ -10,10 +10,14 @@ from typing import Any
 
 import confluent_kafka
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from partitioners import Producer, create, testing
+from partitioners import testing
+from partitioners.cluster import topics
+from partitioners.cluster.side import SideClient, required
+from partitioners.errors import reason_for
+from partitioners.producer import Producer
+from partitioners.strategies import create
 
 _TIMEOUT = 15.0
 # The embedded cluster keeps 5 MiB of a partition, so keys are read back a chunk at a time.
@@ -58,13 +62,13 @@ def chunks(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def ensure_topic(bootstrap: str, topic: str, partitions: int) -> None:
-    admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
-    try:
-        exists = topic in admin.list_topics(timeout=_TIMEOUT / 3).topics
-    except KafkaException:
-        raise ValueError(f"no broker answers at {bootstrap!r}. Check the address") from None
-    if not exists:
-        admin.create_topics([NewTopic(topic, partitions)], request_timeout=_TIMEOUT)[topic].result()
+    with SideClient({"bootstrap.servers": bootstrap}) as side:
+        error = topics.partitions(side, topic, _TIMEOUT / 3).error
+        if error is not None and reason_for(error) == "unreachable":
+            raise ValueError(f"no broker answers at {bootstrap!r}. Check the address")
+        if error is not None:
+            asked = side.admin().create_topics([NewTopic(topic, partitions)], request_timeout=_TIMEOUT)
+            required(side.results(asked, _TIMEOUT))
 
 
 def send(producer: Producer, topic: str, keys: list[bytes]) -> set[tuple[int, int]]:
@@ -112,7 +116,7 @@ def run(options: argparse.Namespace) -> None:
         reading = {"group.id": topic, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
         consumer = stack.enter_context(closing(Consumer({**connection, **reading})))
         producer.prepare(topic)
-        partitions = len(producer.list_topics(topic, _TIMEOUT).topics[topic].partitions)
+        partitions = len(producer.partition_counts(topic))
         counts: Counter[int] = Counter()
         elsewhere = 0
         for chunk in chunks(read_keys(options.keys) if options.keys else sample_keys()):

@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from partitioners import Producer, create
+from partitioners.cluster import topics
 from tests.support.broker import wait_until
 from tests.support.clients import read_all
 
@@ -30,7 +31,9 @@ def grown(broker):
             producer.begin_transaction()
         producer.produce(topic, "old", MOVES)
         broker.grow_topic(topic, 3)
-        wait_until(lambda: len(producer.partition_counts(topic)) == 3 and producer._Producer__switch.stages)
+        wait_until(
+            lambda: len(producer.partition_counts(topic)) == 3 and producer._Producer__switch.unsettled
+        )
         return producer, topic
 
     return build
@@ -147,3 +150,40 @@ def test_if_the_broker_refuses_the_first_record_the_next_has_the_header(grown, b
         producer.produce(topic, value, MOVES)
     producer.close()
     assert on_new_partition(broker, topic) == [(b"1", HEADER), (b"2", None)]
+
+
+@pytest.mark.parametrize("is_a_retry", [False, True])
+def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retry):
+    topic, placings, reports = broker.create_topic(3 if is_a_retry else 2), [], []
+
+    def last_partition(key, partitions):
+        """While it decides on the old count, the producer refreshes, sees the growth, and ends its wait."""
+        placings.append(partitions)
+        if partitions == 2:
+            refreshed = len(replies) + 2
+            wait_until(lambda: len(replies) > refreshed)
+            broker.grow_topic(topic, 4)
+            wait_until(lambda: len(producer.partition_counts(topic)) == 4 and len(replies) > refreshed)
+            wait_until(lambda: producer._Producer__switch.unsettled)
+            producer.poll(0)
+        elif partitions == 3:  # so librdkafka refuses partition 2, and the record is placed again
+            broker.delete_topic(topic)
+            broker.create_topic(2, topic)
+            wait_until(lambda: len(producer.list_topics(topic, 10).topics[topic].partitions) == 2)
+        return partitions - 1
+
+    settings = {
+        "bootstrap.servers": broker.bootstrap,
+        "topic.metadata.refresh.interval.ms": 50,
+        "log_level": 0,
+    }
+    settings |= {"partitioner": last_partition, "allow.auto.create.topics": False, "linger.ms": 0}
+    real, replies = topics.partitions, []
+    with pytest.MonkeyPatch.context() as patch, Producer(settings) as producer:
+        patch.setattr(topics, "partitions", lambda *asked: replies.append(real(*asked)) or replies[-1])
+        for _ in range(2):
+            producer.produce(
+                topic, key="k", on_delivery=lambda _, message: reports.append(message.partition())
+            )
+        assert producer._Producer__switch.room.records == 1
+    assert (placings[-2:], reports) == ([2, 4], [1, 3])

@@ -6,6 +6,7 @@ import textwrap
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -191,9 +192,10 @@ def test_an_exit_handler_can_produce_to_a_new_topic(cluster):
 def test_under_gevent_other_greenlets_run_during_a_request(cluster):
     first = "from gevent import monkey; monkey.patch_all()"
     body = """
-        import gevent
-        from partitioners.producer.lookups import Lookups
-        real, ticks, released = Lookups.partitions, [], monkey.get_original("_thread", "allocate_lock")()
+        import gevent, types
+        from partitioners.producer import watcher
+        real, ticks = watcher.cimpl.Producer.list_topics, []
+        released = monkey.get_original("_thread", "allocate_lock")()
         released.acquire()
 
         def held(*arguments):
@@ -201,9 +203,55 @@ def test_under_gevent_other_greenlets_run_during_a_request(cluster):
             released.release()
             return real(*arguments)
 
-        Lookups.partitions = held
+        watcher.cimpl = types.SimpleNamespace(Producer=types.SimpleNamespace(list_topics=held))
         gevent.spawn_later(0.2, released.release)
         producer.produce("other")
         print(ticks[0], producer.close())
     """
     assert run_script(cluster, body, first) == ["True", "True"]
+
+
+def test_close_waits_for_a_callback_on_another_thread_however_slow(connect):
+    producer, inside, release, events = connect(), threading.Event(), threading.Event(), []
+
+    def slow(error, message):
+        inside.set()
+        release.wait()
+        producer.produce("late", on_delivery=lambda error, _: events.append(error))
+
+    # A transactional producer does not flush, which would wait for the callback too.
+    producer._Producer__transaction.is_transactional = True
+    producer.prepare("late")
+    producer.produce("orders", on_delivery=slow)
+    poller = threading.Thread(target=producer.poll, args=(60,))
+    closer = threading.Thread(target=lambda: events.append(producer.close()))
+    poller.start()
+    assert inside.wait(30)
+    closer.start()
+    closer.join(1.5)
+    assert events == []
+    release.set()
+    for thread in (poller, closer):
+        thread.join()
+    assert events == [None, True]
+
+
+def test_close_ends_a_poll_that_would_last_for_ever(connect):
+    producer, served = connect(), []
+    poller = threading.Thread(target=lambda: served.append(producer.poll()))
+    poller.start()
+    wait_until(lambda: producer._Producer__sender.users)
+    producer.close()
+    poller.join()
+    assert served == [0]
+
+
+def test_a_record_that_is_still_being_placed_when_it_closes_is_refused(connect):
+    inside, release = threading.Event(), threading.Event()
+    producer = connect({"partitioner": lambda key, partitions: inside.set() or int(not release.wait())})
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(producer.produce, "orders", key="k")
+        assert inside.wait(30)
+        producer.close()
+        release.set()
+        assert "closed" in str(sending.exception())

@@ -1,13 +1,12 @@
 import dataclasses
 import pickle
 import threading
-import time
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from partitioners import ConfigError, MetadataError
-from partitioners.producer.lookups import Lookups
+from partitioners.cluster import topics as lookups
 from tests.support.broker import wait_until
 from tests.support.clients import METADATA_API, deliver
 from tests.support.recorded import java_placement
@@ -115,11 +114,13 @@ def test_a_waiting_topic_does_not_hold_up_another(connect, cluster):
     waiter.join()
 
 
-def test_an_outage_keeps_the_count_and_produce_goes_on(connect, cluster):
+def test_an_outage_keeps_the_count_and_produce_goes_on(connect, cluster, monkeypatch):
+    real, replies = lookups.partitions, []
+    monkeypatch.setattr(lookups, "partitions", lambda *asked: replies.append(real(*asked)) or replies[-1])
     producer = connect(OFTEN | {"partitioner.max.block.ms": 1000, "reconnect.backoff.max.ms": 100})
     producer.prepare("orders")
     cluster.go_down()
-    time.sleep(1.5)  # long enough for a refresh to fail
+    wait_until(lambda: any(reply.error for reply in replies))
     landed = {}
     for key in JAVA:
         producer.produce("orders", key=key, on_delivery=lambda _, m: landed.update({m.key(): m.partition()}))
@@ -131,15 +132,16 @@ def test_an_outage_keeps_the_count_and_produce_goes_on(connect, cluster):
 def test_a_reply_with_too_few_partitions_is_not_believed(connect, monkeypatch, caplog):
     producer = connect(OFTEN)
     producer.prepare("orders")
-    real, short_replies = Lookups.partitions, []
+    real, short_replies = lookups.partitions, []
 
     def shortened(*arguments):
         short_replies.append(dataclasses.replace(real(*arguments), count=5))
         return short_replies[-1]
 
-    monkeypatch.setattr(Lookups, "partitions", shortened)
+    monkeypatch.setattr(lookups, "partitions", shortened)
     wait_until(lambda: len(short_replies) > 5)
     assert deliver(producer, "orders", JAVA) == list(JAVA.values())
+    producer.close()
     assert caplog.text.count("keeping 12") == 1
 
 

@@ -17,6 +17,7 @@ CONFLICTS = [
     {"max.in.flight": "0x10"},
     {"max.in.flight.requests.per.connection": "100"},
     {"queuing.strategy": "lifo"},
+    {"queue.buffering.backpressure.threshold": 2},
 ]
 
 

@@ -76,12 +76,19 @@ cdef class Batch:
 
     def send(self):
         """Queue the messages, mark those that fail with `_error`, and count the others."""
-        if self.is_plain and not (self.sender.stages or self.topic in self.sender.unmarked):
+        if self.is_plain and not self.is_diverted():
             queued = self.send_by_partition()
             if self.route is not None:
                 self.sender.check_growth(self.route, self.topic)
             return queued
         return self.send_one_by_one(zip(self.messages, self.partitions))
+
+    cdef bint is_diverted(self) except -1:
+        if self.sender.unsettled:
+            for partition in set(self.partitions):
+                if self.sender.switch.diverts(self.topic, partition):
+                    return True
+        return False
 
     cdef object explicit_partition(self, dict message):
         partition = message.get("partition")
@@ -127,6 +134,7 @@ cdef class Batch:
         # The highest first: if the topic has become smaller, we learn it before anything is misplaced.
         for partition in sorted(groups, reverse=True):
             group = groups[partition]
+            self.sender.refuse_if_sealed()
             sent = stock_produce_batch(self.producer, self.topic, group, partition, self.callback)
             self.sender.tally(self.topic).add(partition, sent)
             queued += sent

@@ -8,12 +8,12 @@ from .tally cimport Tally
 @cython.final
 cdef class Route:
     cdef Rule rule
-    cdef int partitions
+    cdef readonly int partitions
     cdef Span leaderless
     cdef object leaderless_owner
     cdef Tally tally
-    cdef str keys_refused
-    cdef public bint is_outgrown
+    cdef object key_refusal  # makes the error for a keyed record, or is None
+    cdef list growths  # has an item once the topic has outgrown `partitions`
 
     cdef int place(self, key, value, headers) except -1
 
@@ -25,17 +25,20 @@ cdef class Sender:
     cdef dict tallies
     cdef object wrapper
     cdef object switch
-    cdef list stages, failed
-    cdef dict unmarked
+    cdef set unsettled
     cdef object report_filter
     cdef unsigned forks_at_start
-    cdef list serving  # the threads that are running the producer's callbacks
-    cdef public bint closing, sealed, closed, never_waits
+    cdef list using  # the threads that are inside a call on the handle
+    cdef public bint closing, sealed, closed
+    cdef bint never_waits
 
     cpdef int refuse_after_fork(self) except -1
     cpdef int refuse_unless_open(self) except -1
-    cpdef bint in_callback(self) except -1
+    cdef int refuse_if_sealed(self) except -1
+    cpdef bint is_in_use_here(self) except -1
+    cdef object enter(self)
     cpdef object serve(self, call, producer, timeout)
+    cdef object poll_in_slices(self, producer, double timeout)
     cdef Route route(self, topic)
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1
     cpdef int forward(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1

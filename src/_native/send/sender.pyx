@@ -3,12 +3,13 @@
 cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF
+from libc.math cimport INFINITY
 
 from ..rules.spans cimport view
 
-from confluent_kafka.cimpl import KafkaException, Producer
+from time import monotonic
 
-from partitioners.errors import ConfigError
+from confluent_kafka.cimpl import KafkaException, Producer
 
 from ..rules.spans import to_bytes
 
@@ -22,6 +23,9 @@ count_forks()
 cdef object stock_produce = Producer.produce
 cdef object stock_poll = Producer.poll
 cdef object UNASSIGNED = -1
+# The longest that one poll or flush stays inside librdkafka, in seconds.
+cdef double longest_call = 0.1
+LONGEST_CALL = longest_call
 
 
 class NoRouteYet(Exception):
@@ -34,15 +38,23 @@ cdef class Route:
 
     def __init__(
         self, Rule rule not None, int partitions, bytes leaderless not None, Tally tally not None,
-        keys_refused,
+        key_refusal,
     ):
-        self.rule, self.partitions, self.tally, self.keys_refused = rule, partitions, tally, keys_refused
+        self.rule, self.partitions, self.tally, self.key_refusal = rule, partitions, tally, key_refusal
         self.leaderless_owner = view(leaderless, &self.leaderless)
+        self.growths = []
         tally.cover(partitions)
 
+    def follow(self, Route earlier not None):
+        """Take an earlier route's place. A record that it is still placing must hear of a growth too."""
+        self.growths = earlier.growths
+
+    def outgrow(self):
+        self.growths.append(None)
+
     cdef int place(self, key, value, headers) except -1:
-        if self.keys_refused is not None and key is not None:
-            raise ConfigError(self.keys_refused)
+        if self.key_refusal is not None and key is not None:
+            raise self.key_refusal()
         return self.rule.place(key, value, headers, self.partitions, self.leaderless)
 
 
@@ -56,13 +68,12 @@ cdef object sendable(key):
 
 @cython.final
 cdef class Sender:
-    def __init__(self, watcher, wrapper, report_filter):
-        self.watcher = watcher
-        self.routes, self.tallies = watcher.routes, watcher.tallies
-        self.wrapper, self.report_filter, self.switch = wrapper, report_filter, watcher.switch
-        self.stages, self.failed, self.unmarked = self.switch.stages, self.switch.failed, self.switch.unmarked
+    def __init__(self, watcher, dict routes not None, dict tallies not None, switch, wrapper, report_filter):
+        self.watcher, self.routes, self.tallies = watcher, routes, tallies
+        self.switch, self.unsettled = switch, switch.unsettled
+        self.wrapper, self.report_filter = wrapper, report_filter
         self.forks_at_start = forks
-        self.serving = []
+        self.using = []
 
     @property
     def forked(self):
@@ -78,34 +89,72 @@ cdef class Sender:
 
     cpdef int refuse_unless_open(self) except -1:
         self.refuse_after_fork()
-        if self.closed or (self.closing and not self.in_callback()):
+        if self.closed or (self.closing and not self.is_in_use_here()):
+            raise RuntimeError("Producer has been closed")
+        return 0
+
+    cdef int refuse_if_sealed(self) except -1:
+        if self.sealed and not self.is_in_use_here():
             raise RuntimeError("Producer has been closed")
         return 0
 
     @property
-    def serving_threads(self):
-        return len(self.serving)
+    def users(self):
+        return len(self.using)
 
-    cpdef bint in_callback(self) except -1:
-        return PyThread_get_thread_ident() in self.serving
+    cpdef bint is_in_use_here(self) except -1:
+        """Whether this thread is inside a call on the handle, and so in one of its callbacks."""
+        return PyThread_get_thread_ident() in self.using
+
+    cdef object enter(self):
+        """Count this thread among the handle's users, for which `close` waits. The caller removes it."""
+        self.refuse_after_fork()
+        cdef object thread = PyThread_get_thread_ident()
+        # Counted first, so that either `close` sees the thread or the thread sees the seal.
+        self.using.append(thread)
+        if self.sealed and self.using.count(thread) == 1:
+            self.using.remove(thread)
+            raise RuntimeError("Producer has been closed")
+        return thread
+
+    def use(self, call, *arguments):
+        """Make a call that needs the handle."""
+        thread = self.enter()
+        try:
+            return call(*arguments)
+        finally:
+            self.using.remove(thread)
 
     cpdef object serve(self, call, producer, timeout):
         """Call `poll` or `flush`, whose callbacks may go on producing while the producer closes."""
-        self.refuse_after_fork()
-        if self.sealed and not self.in_callback():
-            raise RuntimeError("Producer has been closed")
-        cdef object thread = PyThread_get_thread_ident()
-        self.serving.append(thread)
+        thread = self.enter()
         try:
-            if self.stages:
-                self.switch.advance(self, producer)
-            result = call(producer, 0 if self.failed else timeout)
-            if self.stages or self.failed:
+            if self.unsettled and self.switch.advance(self, producer):
+                timeout = 0
+            result = call(producer, timeout)
+            if self.unsettled:
                 served = self.switch.serve(self, producer)
                 return result + served if call is stock_poll else result
             return result
         finally:
-            self.serving.remove(thread)
+            self.using.remove(thread)
+
+    cdef object poll_in_slices(self, producer, double timeout):
+        """So that `close` need not wait for a long poll in another thread."""
+        cdef double left = INFINITY if timeout < 0 else timeout, deadline = monotonic() + left
+        thread = self.enter()
+        try:
+            while True:
+                served = self.serve(stock_poll, producer, min(left, longest_call))
+                left = deadline - <double>monotonic()
+                if served or left <= 0 or self.sealed:
+                    return served
+        finally:
+            self.using.remove(thread)
+
+    def stop_waiting(self):
+        self.never_waits = True
+        return self.watcher.wait_for
 
     cdef Route route(self, topic):
         route = self.routes.get(topic)
@@ -116,18 +165,19 @@ cdef class Sender:
     cdef int send(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
         if self.report_filter is not None:
             callback = self.report_filter(callback)
-        if self.stages or (self.unmarked and partition in self.unmarked.get(topic, ())):
+        if self.unsettled and self.switch.diverts(topic, partition):
             self.switch.send(self, producer, topic, value, key, partition, callback, timestamp, headers)
             return 0
         return self.forward(producer, topic, value, key, partition, callback, timestamp, headers)
 
     cdef int check_growth(self, Route route, topic) except -1:
         """The topic may have grown since a record was placed, and then later ones must wait for it."""
-        if route.is_outgrown:
+        if route.growths:
             self.switch.wait_again(topic, route.partitions)
         return 0
 
     cpdef int forward(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1:
+        self.refuse_if_sealed()  # placing the record may have taken any time
         if self.wrapper is not None:
             # Wrappers, such as tracing libraries' subclasses, read these by keyword.
             vars(self.wrapper)["produce"].__get__(producer, type(producer))(
@@ -158,13 +208,14 @@ cdef class Sender:
         """Send a record that `route` placed, and place it again if librdkafka knows the route is stale."""
         try:
             self.send(producer, topic, value, key, partition, callback, timestamp, headers)
-            self.check_growth(route, topic)
-            return route.tally.add(partition, 1)
         except KafkaException as error:
             if not self.watcher.withdraw(topic, route, error.args[0]):
                 raise
-        partition = self.route(topic).place(key, value, headers)
-        return self.send_explicit(producer, partition, topic, value, key, callback, timestamp, headers)
+            route = self.route(topic)
+            partition = route.place(key, value, headers)
+            self.send(producer, topic, value, key, partition, callback, timestamp, headers)
+        self.check_growth(route, topic)
+        return route.tally.add(partition, 1)
 
 
 @cython.binding(True)
@@ -194,7 +245,15 @@ def produce(
 @cython.binding(True)
 def poll(self, timeout=-1):
     """Run the callbacks of delivered records and other events, as confluent-kafka does."""
-    return (<Sender?>self._Producer__sender).serve(stock_poll, self, timeout)
+    cdef Sender sender = self._Producer__sender
+    cdef double seconds = timeout
+    if 0 <= seconds <= longest_call:
+        return sender.serve(stock_poll, self, timeout)
+    return sender.poll_in_slices(self, seconds)
+
+
+def of(producer):
+    return producer._Producer__sender
 
 
 def keep_forever(anything):

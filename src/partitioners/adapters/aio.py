@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, aio
 
 from partitioners._native.send.sender import NoRouteYet
 from partitioners.adapters.events import Events
-from partitioners.producer import Producer
+from partitioners.producer.producer import Producer, never_wait
 from partitioners.records import Data, DeliveryCallback, Headers
 from partitioners.strategies.native import Strategy
 
@@ -48,7 +48,7 @@ class AIOProducer(aio.AIOProducer):
     ) -> None:
         self._events = Events()
         self._producer = Producer(self._events.wrap_callbacks(producer_conf))
-        self._wait_for_route = self._producer._stop_waiting()
+        self._wait_for_route = never_wait(self._producer)
         self._events.start(self._producer)
         self.executor = executor or ThreadPoolExecutor(max_workers, "partitioners-aio")
         self._owns_executor = executor is None

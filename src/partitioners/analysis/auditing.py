@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
 from partitioners.analysis.topics import Progress, read_into
 from partitioners.analysis.where import ALIASES, CLIENTS, configured
 from partitioners.analysis.writers import Rule, find_writers
+from partitioners.cluster.side import SideClient
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 
@@ -82,8 +84,9 @@ def audit(
     `settings` says how to connect. A strategy in it is tried too, if it places by the key alone.
     """
     own = {name: s for name, s in configured(settings, topic).items() if s.order in ("key", "topic")}
-    with closing(Database()) as database:
-        partitions, unread = read_into(database, topic, settings, last, since, progress)
+    config = client_config(settings)
+    with closing(Database()) as database, SideClient(config) as side:
+        partitions, unread = read_into(database, side, topic, config, last, since, progress)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
         counts = KeyCounts(database, "SELECT key, n FROM seen")

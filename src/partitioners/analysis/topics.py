@@ -18,16 +18,17 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from partitioners.analysis.cluster import TIMEOUT, Connection
+from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
-from partitioners.consumer.starts import offsets
+from partitioners.cluster import offsets, topics
+from partitioners.cluster.side import SideClient
 
 #: Called with the offsets read so far and the offsets to read.
 Progress: TypeAlias = Callable[[int, int], None]
 
 _HELD_KEYS, _HELD_BYTES = 200_000, 32 << 20
 _TRANSACTION_WAIT = 3.0
-_STALL = 3 * TIMEOUT
+_STALL = 30.0
 _FORCED = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -46,15 +47,17 @@ def count_topic(
     progress: Progress | None = None,
 ) -> tuple[KeyCounts, int]:
     """Return the counts of a topic's keys, and its number of partitions."""
-    with closed_on_error(Database()) as database:
-        partitions, _ = read_into(database, topic, settings, last, since, progress)
+    config = client_config(settings)
+    with closed_on_error(Database()) as database, SideClient(config) as side:
+        partitions, _ = read_into(database, side, topic, config, last, since, progress)
         return KeyCounts(database, "SELECT key, n FROM seen"), partitions
 
 
 def read_into(
     database: Database,
+    side: SideClient,
     topic: str,
-    settings: Mapping[str, Any],
+    config: Mapping[str, Any],
     last: int | None,
     since: datetime | None,
     progress: Progress | None,
@@ -63,7 +66,6 @@ def read_into(
 
     Return the number of partitions, and of the offsets that an open transaction kept from being read.
     """
-    connection = Connection(settings)
     database.connection.execute("CREATE TABLE seen (key BLOB, part INTEGER, n BIGINT)")
     held: Counter[tuple[bytes | None, int | None]] = Counter()
     held_bytes = 0
@@ -74,12 +76,11 @@ def read_into(
         database.append("seen", {"key": keys, "part": parts, "n": pa.array(held.values(), pa.int64())})
         held.clear()
 
-    config = {**_DEFAULTS, **connection.config, **_FORCED}
-    with closing(Consumer(config)) as consumer:
-        partitions = connection.partitions(consumer, topic)
-        with connection.explaining(consumer):
-            with closing(Consumer({**config, "isolation.level": "read_uncommitted"})) as uncommitted:
-                highs = _offsets_at(uncommitted, topic, partitions, OFFSET_END)
+    with closing(Consumer({**_DEFAULTS, **config, **_FORCED})) as consumer:
+        with side.explaining():
+            partitions = topics.existing(side, topic, PATIENCE).count
+            found = offsets.high_watermarks(side, topic, range(partitions))
+            highs = [found[partition] for partition in range(partitions)]
             ends = _stable_ends(consumer, topic, highs)
             spans = _spans(consumer, topic, ends, last, since)
         unread = sum(highs) - sum(ends)
@@ -99,7 +100,7 @@ def read_into(
 
 
 def _offsets_at(consumer: Consumer, topic: str, partitions: int, timestamp: int) -> list[int]:
-    found = offsets(consumer, topic, range(partitions), timestamp)
+    found = offsets.by_number(consumer, topic, range(partitions), timestamp)
     return [found[partition] for partition in range(partitions)]
 
 

@@ -11,7 +11,7 @@ import click
 import duckdb
 from confluent_kafka import KafkaException
 
-from partitioners import analysis
+from partitioners import admin, analysis
 from partitioners.analysis import text
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.cli import display, options, reports
@@ -168,7 +168,7 @@ def grow(topic: str, to: int, yes: bool, force: bool, settings: Settings, as_jso
             click.echo(err=True)
             raise click.UsageError("nobody answered, so the topic was not grown. Pass --yes")
         yes = answer.strip().lower() in ("y", "yes")
-    is_recorded = yes and analysis.grow(growth, settings, force=force)
+    is_recorded = yes and admin.grow(growth, settings, force=force)
     if as_json:
         display.print_json({**dataclasses.asdict(growth), "grown": yes, "recorded": is_recorded})
     else:

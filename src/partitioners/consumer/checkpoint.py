@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 # In base64 and with the other fields, this stays within the broker's default of 4,096 characters.
@@ -25,6 +25,11 @@ class Checkpoint:
     @property
     def offset(self) -> int:
         return self.unfinished[0] if self.unfinished else self.end
+
+    def before(self, offset: int) -> "Checkpoint":
+        """Return what is known of the offsets before this one."""
+        unfinished = tuple(each for each in self.unfinished if each < offset)
+        return replace(self, end=min(self.end, offset), unfinished=unfinished)
 
     def encode(self) -> str:
         span = self.end - self.offset

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from partitioners.cluster import retry
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced
 from partitioners.consumer.options import Options
@@ -18,7 +18,9 @@ _PASSING = (
     KafkaError.STALE_MEMBER_EPOCH,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
 )
-_TRIES, _PAUSE = 50, 0.1
+# Kafka stores any leader epoch, but the embedded cluster takes only its latest.
+_EPOCH_REFUSED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.UNKNOWN_LEADER_EPOCH)
+_PATIENCE = 5.0
 _LONGEST_UNANSWERED = 60
 
 
@@ -28,6 +30,7 @@ class Commits:
     ) -> None:
         self._client, self._options, self._assigned = client, options, assigned
         self._unanswered_since: float | None = None
+        self._sends_epochs = True
         self._saver = ThreadPoolExecutor(1, "partitioners-store")
         self._saving: Future[None] | None = None
 
@@ -41,7 +44,7 @@ class Commits:
         if self._options.store and (self._saving is None or self._saving.done()):
             self._saving = self._saver.submit(self._save, changed)
         self._unanswered_since = time.monotonic()
-        self._client.commit(offsets=_offsets(changed), asynchronous=True)
+        self._client.commit(offsets=self._offsets(changed), asynchronous=True)
         for partition, checkpoint in changed:
             partition.committed = checkpoint
 
@@ -50,8 +53,8 @@ class Commits:
         if error := error or next((each.error for each in partitions if each.error), None):
             for partition in self._assigned():
                 partition.committed = None
-            if error.code() not in _PASSING:
-                self._options.report(KafkaException(error))
+            if not self._is_passing(failure := KafkaException(error)):
+                self._options.report(failure)
         if callback := self._options.config.get("on_commit"):
             callback(error, partitions)
 
@@ -64,24 +67,34 @@ class Commits:
             checkpoints = [(p, checkpoint) for p, checkpoint in checkpoints if checkpoint != p.committed]
         if not checkpoints:
             return None
-        error: Any = None
-        for _ in range(_TRIES):
-            try:
-                replies = self._client.commit(offsets=_offsets(checkpoints), asynchronous=False)
-                error = next((reply.error for reply in replies if reply.error), None)
-            except KafkaException as failure:
-                error = failure.args[0]
-            if error is None or error.code() not in _PASSING:
-                break
-            time.sleep(_PAUSE)
+        error: KafkaError | None = None
+        try:
+            retry.retrying(lambda: self._commit(checkpoints), _PATIENCE, self._is_passing)
+        except KafkaException as failure:
+            error = failure.args[0]
         for partition, checkpoint in checkpoints:
             partition.committed = None if error else checkpoint
         if error:
             self._options.report(KafkaException(error))
-        return error or None
+        return error
 
     def close(self, *, wait: bool) -> None:
         self._saver.shutdown(wait=wait)
+
+    def _commit(self, checkpoints: list[tuple[Partition, Checkpoint]]) -> None:
+        for reply in self._client.commit(offsets=self._offsets(checkpoints), asynchronous=False):
+            if reply.error:
+                raise KafkaException(reply.error)
+
+    def _offsets(self, checkpoints: list[tuple[Partition, Checkpoint]]) -> list[TopicPartition]:
+        return [partition.at_commit(now, with_epoch=self._sends_epochs) for partition, now in checkpoints]
+
+    def _is_passing(self, error: Exception) -> bool:
+        code = error.args[0].code() if isinstance(error, KafkaException) else None
+        if code in _EPOCH_REFUSED and self._sends_epochs:
+            self._sends_epochs = False
+            return True
+        return code in _PASSING
 
     def _save(self, checkpoints: list[tuple[Partition, Checkpoint]]) -> None:
         """A store's checkpoint only lets it forget marks, so one that is late or fails loses nothing."""
@@ -94,7 +107,3 @@ class Commits:
             except Exception as error:
                 self._options.report(error)
                 return
-
-
-def _offsets(checkpoints: list[tuple[Partition, Checkpoint]]) -> list[TopicPartition]:
-    return [TopicPartition(p.topic, p.number, now.offset, metadata=now.encode()) for p, now in checkpoints]

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import Message, TopicPartition
 
-from partitioners.consumer.options import Options, checked_config, seconds
+from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, seconds
 from partitioners.consumer.scheduler import Retries
 from partitioners.consumer.session import Session
 from partitioners.errors import ConfigError
-from partitioners.producer.ordering import number
 from partitioners.records import FieldFunction
 from partitioners.settings import values
+from partitioners.settings.client import number
 from partitioners.settings.fields import parse_field
 from partitioners.settings.names import split
 
@@ -115,7 +115,8 @@ class OrderedConsumer:
             on_revoke=on_revoke and (lambda partitions: on_revoke(self, partitions)),
             on_error=on_error,
         )
-        self._session = Session(self._options)
+        #: The run that `stop` is for: the one under way, or else the next. Then the one that `stats` is of.
+        self._session = self._latest = Session(self._options)
         self._running = threading.Lock()
 
     def run(self, *, until_end: bool = False) -> None:
@@ -124,27 +125,28 @@ class OrderedConsumer:
         Raises the handler's exception if a record runs out of retries and there is no `dead_letter` topic.
         """
         dead, topics = self._options.dead_letter, self._options.topics
-        if dead and not until_end and any(re.match(t, dead) if t[0] == "^" else t == dead for t in topics):
-            raise ConfigError(
-                "a consumer of its own dead_letter topic would never finish: use until_end=True"
-            )
+        if dead and not until_end and any(_surely_covers(topic, dead) for topic in topics):
+            raise ConfigError(OWN_DEAD_LETTERS)
         if not self._running.acquire(blocking=False):
             raise RuntimeError("this OrderedConsumer is running already")
         try:
-            if self._session.is_over:
-                self._session = Session(self._options)
+            self._latest = self._session
             with self._stopped_by_signals():
                 self._session.run(until_end)
         finally:
+            self._session = Session(self._options)
             self._running.release()
 
     def stop(self) -> None:
-        """Make `run` start no more records, wait for running ones, commit and return. Safe in any thread."""
-        self._session.stop()
+        """Make `run` start no more records, wait for running ones, commit and return. Safe in any thread.
+
+        If no run is under way, the next one returns at once.
+        """
+        self._session.stopping.ask()
 
     def stats(self) -> dict[str, Any]:
         """Return the counts for monitoring. Safe in any thread."""
-        return self._session.stats()
+        return self._latest.stats()
 
     @contextlib.contextmanager
     def _stopped_by_signals(self) -> Iterator[None]:
@@ -152,10 +154,16 @@ class OrderedConsumer:
 
         def on_signal(number: int, frame: object) -> None:
             seen.append(number)
-            self._session.stop(at_once=len(seen) > 1)
+            self._session.stopping.ask(at_once=len(seen) > 1)
 
         with contextlib.ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
                 for kind in (signal.SIGINT, signal.SIGTERM):
                     restore.callback(signal.signal, kind, signal.signal(kind, on_signal) or signal.SIG_DFL)
             yield
+
+
+def _surely_covers(subscribed: str, topic: str) -> bool:
+    """Only a pattern that every syntax reads alike is tried here. An assignment shows the rest."""
+    is_plain_pattern = re.fullmatch(r"\^(?:(?:[\w.-]|\\\.)[*+]?)*\$?", subscribed)
+    return subscribed == topic or bool(is_plain_pattern and re.fullmatch(subscribed, topic))

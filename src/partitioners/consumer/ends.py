@@ -1,54 +1,98 @@
 """Where `run(until_end=True)` stops."""
 
-import re
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException
 
-from partitioners.consumer import history, starts
+from partitioners.cluster import offsets, topics
+from partitioners.cluster.offsets import Place
+from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.patterns import Patterns
 
 _ASK_EVERY = 0.5
 
 
 class Ends:
-    def __init__(self, client: Consumer, options: Options) -> None:
-        self._options, subscription = options, options.topics
-        self._client, self._asked_at = client, time.monotonic()
-        topics = [topic for topic in subscription if not topic.startswith("^")]
-        if patterns := [topic for topic in subscription if topic.startswith("^")]:
-            existing = client.list_topics(timeout=starts.TIMEOUT).topics
-            topics += [topic for topic in existing if any(re.match(pattern, topic) for pattern in patterns)]
-        self.by_topic = {
-            topic: starts.offsets(client, topic, range(starts.partition_count(client, topic)), OFFSET_END)
-            for topic in topics
-        }
+    def __init__(
+        self, client: Consumer, side: SideClient, options: Options, identities: Identities, patterns: Patterns
+    ) -> None:
+        self.by_topic: dict[str, dict[int, int]] = {}
+        self._client, self._side, self._options = client, side, options
+        self._identities, self._patterns = identities, patterns
+        self._asked_at = time.monotonic()
+        self._named = {topic for topic in options.topics if not topic.startswith("^")}
+        self._existing = topics.names(side, client.list_topics) if patterns else set()
+        #: The topics whose ends have yet to be read.
+        self._unread = set(self._named)
+        self._read()
 
     def of(self, partition: Partition) -> int:
         return self.by_topic.get(partition.topic, {}).get(partition.number, 0)
 
-    def are_reached(self, own: Mapping[tuple[Any, Any], Partition]) -> bool:
+    def on_assign(self, partitions: Collection[Partition]) -> None:
+        self._patterns.on_assign(partition.topic for partition in partitions)
+        self._include(partition.topic for partition in partitions)
+        for partition in partitions:
+            partition.end = self.of(partition)
+
+    def on_restart(self, topic: str) -> None:
+        """One of its logs has changed, and may never reach the end that it had."""
+        self._unread |= self.by_topic.keys() & {topic}
+
+    def are_reached(self, own: Mapping[Place, Partition]) -> bool:
         """Our partitions alone would not do: an assignment can come in parts, and start with none."""
-        if any(p.records or p.tracker.offset < self.of(p) for p in own.values()):
-            return False
-        others = {topic: [n for n in ends if (topic, n) not in own] for topic, ends in self.by_topic.items()}
-        if any(others.values()) and time.monotonic() - self._asked_at < _ASK_EVERY:
-            return False
-        self._asked_at = time.monotonic()
         try:
-            return all(self._are_handled(topic, numbers) for topic, numbers in others.items() if numbers)
+            self._read()
+            for partition in own.values():
+                partition.end = self.of(partition)
+            return all(map(_is_done, own.values())) and self._others_are_done(own)
         except KafkaException as error:  # as while the group waits for a slow member
             self._options.report(error)
             return False
 
+    def _include(self, names: Iterable[str]) -> None:
+        self._unread |= self._existing.intersection(names) - self.by_topic.keys()
+
+    def _read(self) -> None:
+        for topic in sorted(self._unread):
+            count = topics.existing(self._side, topic, lister=self._client.list_topics).count
+            self.by_topic[topic] = offsets.by_number(self._client, topic, range(count), OFFSET_END)
+            self._unread.remove(topic)
+
+    def _others_are_done(self, own: Mapping[Place, Partition]) -> bool:
+        if self._patterns or any((t, n) not in own for t, ends in self.by_topic.items() for n in ends):
+            if time.monotonic() - self._asked_at < _ASK_EVERY:
+                return False
+            self._asked_at = time.monotonic()
+        matched = self._patterns.matched() if self._patterns else set()
+        if matched is None:
+            return False
+        self._include(matched)
+        self._read()
+        subscribed = self.by_topic.keys() & (self._named | matched)
+        others = {topic: [n for n in self.by_topic[topic] if (topic, n) not in own] for topic in subscribed}
+        return all(self._are_handled(topic, numbers) for topic, numbers in others.items() if numbers)
+
     def _are_handled(self, topic: str, numbers: list[int]) -> bool:
-        lows = starts.offsets(self._client, topic, numbers, OFFSET_BEGINNING)
-        known = starts.committed(self._client, topic, max(numbers) + 1)
+        reached = offsets.by_number(self._client, topic, numbers, OFFSET_BEGINNING)
+        commits = offsets.committed(self._client, [(topic, number) for number in numbers])
+        known: dict[int, Checkpoint | None] = {
+            n: Checkpoint(found.offset) for (_, n), found in commits.items()
+        }
         if store := self._options.store:
-            known |= store.checkpoints(self._options.group, topic, history.topic_id(topic, self._options))
-        return all(
-            max(lows[n], known[n].offset if n in known else 0) >= self.by_topic[topic][n] for n in numbers
-        )
+            self._identities.read([topic], TIMEOUT)
+            known |= store.checkpoints(self._options.group, topic, self._identities.of(topic))
+        for number in numbers:
+            if checkpoint := known.get(number):
+                reached[number] = max(reached[number], checkpoint.offset)
+        return all(reached[number] >= self.by_topic[topic][number] for number in numbers)
+
+
+def _is_done(partition: Partition) -> bool:
+    is_unsettled = partition.is_in_doubt or partition.is_astray or partition.is_superseded
+    return not (is_unsettled or partition.records or partition.tracker.offset < partition.end)

@@ -13,6 +13,36 @@ class RecordsExpired(Exception):
         return f"offsets {first} to {last} of {self.topic} [{self.partition}] expired unread"
 
 
+class TopicRecreated(Exception):
+    """The topic was deleted and made again, and is read from its start. It is reported, not raised."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(topic)
+        self.topic = topic
+
+    def __str__(self) -> str:
+        return f"the topic {self.topic!r} was deleted and made again, so it is read from its start"
+
+
+class LogCut(Exception):
+    """The log lost offsets that the group had reached. It is reported, not raised.
+
+    Reading goes on from `resumed_at`: where it was cut if that `is_known`, or else by `auto.offset.reset`.
+    """
+
+    def __init__(self, topic: str, partition: int, reached: int, resumed_at: int, is_known: bool) -> None:
+        super().__init__(topic, partition, reached, resumed_at, is_known)
+        self.topic, self.partition = topic, partition
+        self.reached, self.resumed_at, self.is_known = reached, resumed_at, is_known
+
+    def __str__(self) -> str:
+        why = "where it was cut" if self.is_known else "as auto.offset.reset says"
+        return (
+            f"the log of {self.topic} [{self.partition}] was cut below offset {self.reached}, which "
+            f"the group had reached; going on from {self.resumed_at}, {why}"
+        )
+
+
 class Fenced(Exception):
     """Another consumer has claimed the partition in the store."""
 

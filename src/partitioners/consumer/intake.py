@@ -1,21 +1,26 @@
 """Polls records into the scheduler, and pauses partitions to bound the memory that they take."""
 
-import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
-from partitioners.consumer.errors import RecordsExpired
+from partitioners._native.schedule.headers import headers_of
+from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.patterns import Patterns
 from partitioners.consumer.scheduler import Scheduler
-from partitioners.producer.growth import SWITCH_HEADER
+from partitioners.consumer.troubles import Troubles
+from partitioners.moves.marks import SWITCH_HEADER
 
 _MOST_AT_ONCE = 2000
 # Pausing throws away what was prefetched, so while the workers are busy we just stop polling, for this long.
 _LONGEST_WITHOUT_POLL = 0.25
+# A seek fails until librdkafka has begun to fetch. After this long, it has given up instead.
+_LONGEST_START = 1.0
 _HOPELESS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
@@ -31,11 +36,14 @@ class Intake:
         options: Options,
         scheduler: Scheduler,
         partitions: dict[tuple[Any, Any], Partition],
-        on_rewind: Callable[[Partition, int], None],
+        identities: Identities,
+        troubles: Troubles,
+        patterns: Patterns,
     ) -> None:
-        self.expired = 0
         self._client, self._options, self._scheduler = client, options, scheduler
-        self._partitions, self._on_rewind = partitions, on_rewind
+        self._partitions, self._identities, self._troubles = partitions, identities, troubles
+        self._patterns = patterns
+        self._unsought_since: WeakKeyDictionary[Partition, float] = WeakKeyDictionary()
         self._shared_records, self._shared_bytes = options.max_records / 2, options.max_bytes / 2
         self._by_key = options.order is not None and options.order.name == "key"
         self._polled_at = 0.0
@@ -45,42 +53,67 @@ class Intake:
         if not self._steer(starved):
             return False
         self._polled_at = time.monotonic()
+        message = self._client.poll(timeout)
+        is_drained = message is None or self._take_from(message)
+        self._identities.confirm(self._polled_at if is_drained else None)
+        return message is not None
+
+    def _take_from(self, message: Message | None) -> bool:
+        """Take this and what follows it at once, and return whether librdkafka had no more."""
         poll, scheduler, partitions = self._client.poll, self._scheduler, self._partitions
-        message = poll(timeout)
-        if message is None:
-            return False
-        for taken in range(1, _MOST_AT_ONCE + 1):
+        last, taken = None, 0
+        while message is not None:
             partition = partitions.get((message.topic(), message.partition()))
+            if partition is not last and partition is not None:
+                last = partition
+                self._identities.heard.add(partition.topic)
             if message.error() is not None:
                 self._on_event(message, partition)
             elif partition is not None and not partition.must_seek:
                 self._take(partition, message)
                 is_tight = scheduler.records >= self._shared_records or scheduler.bytes >= self._shared_bytes
                 if partition.must_seek or (is_tight and not self._has_room(partition, 1)):
-                    break
-            if taken == _MOST_AT_ONCE or (message := poll(0)) is None:
-                break
+                    return False
+            if (taken := taken + 1) == _MOST_AT_ONCE:
+                return False
+            message = poll(0)
         return True
 
     def _take(self, partition: Partition, message: Message) -> None:
-        offset, key = message.offset() or 0, message.key()
-        if offset != partition.position:
-            if offset < partition.position:
-                return self._on_rewind(partition, offset)
-            self._advance(partition, offset)
+        offset, key, epoch = message.offset() or 0, message.key(), message.leader_epoch()
+        is_usual = (
+            offset == partition.position and epoch == partition.leader_epoch and not partition.is_in_doubt
+        )
+        if not is_usual and not self._reach(partition, offset, epoch):
+            return
         size = len(message) + (len(key) if key else 0)
-        headers: Any = message.headers()
-        for name, value in headers or ():
+        for name, value in headers_of(message) or ():
             size += len(name) + len(value or b"")
             if name == SWITCH_HEADER:
-                partition.gate.on_switch(offset, math.ceil(time.time() + self._options.settling_time))
-        if offset >= partition.end or (partition.gate.settles_at and offset >= partition.gate.cleared):
+                partition.gate.on_switch(offset, time.time(), self._options.settling_time)
+        if offset >= partition.end or (partition.gate.settles_at and offset >= partition.gate.limit):
             partition.must_seek = True
             return
         partition.position = offset + 1
+        if offset >= partition.read_to:
+            partition.read_to = offset + 1
         self._scheduler.add(
             partition, offset, size, message, key if self._by_key else self._lane(partition, message)
         )
+
+    def _reach(self, partition: Partition, offset: int, epoch: int | None) -> bool:
+        """Move up to the record at `offset`, and return whether it belongs to the log that we know."""
+        if offset < partition.position:  # from before a seek
+            partition.must_seek = True
+            return False
+        if offset >= partition.read_to:
+            partition.leader_epoch = epoch
+        elif epoch is not None and partition.leader_epoch is not None and epoch > partition.leader_epoch:
+            self._troubles.note(partition, cut=offset)  # it stands where an older leader's record did
+            return False
+        partition.position, partition.is_in_doubt = offset, False
+        self._scheduler.skip_to(partition, offset)
+        return True
 
     def _lane(self, partition: Partition, message: Message) -> Hashable:
         field, key = self._options.order, message.key()
@@ -98,23 +131,27 @@ class Intake:
 
     def _on_event(self, message: Message, partition: Partition | None) -> None:
         error: Any = message.error()
-        if error.code() != KafkaError._PARTITION_EOF:
-            if error.fatal() or error.code() in _HOPELESS:
-                raise KafkaException(error)
+        if error.code() == KafkaError._PARTITION_EOF:
+            if partition is not None and not partition.must_seek:
+                self._on_end(partition, message.offset() or 0)
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            if partition is not None:
+                self._troubles.on_error(partition, error)
+        elif error.fatal() or error.code() in _HOPELESS:
+            raise KafkaException(error)
+        else:
+            if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                self._patterns.on_unavailable(message.topic())
             self._options.report(KafkaException(error))
-        elif partition is not None and not partition.must_seek:
-            end = message.offset() or 0
-            self._on_rewind(partition, end) if end < partition.position else self._advance(partition, end)
 
-    def _advance(self, partition: Partition, offset: int) -> None:
-        """There is no record from the partition's position up to `offset`."""
-        if offset > partition.position:
-            low = self._client.get_watermark_offsets(partition.at(), cached=True)[0]
-            if gone := range(partition.position, min(low, offset)):
-                self.expired += len(gone)
-                self._options.report(RecordsExpired(partition.topic, partition.number, gone))
-            partition.position = offset
-        self._scheduler.skip_to(partition, offset)
+    def _on_end(self, partition: Partition, end: int) -> None:
+        if end <= partition.position:
+            self._reach(partition, end, partition.leader_epoch)
+            return
+        # It has passed transaction markers, whose epoch may be later than the last record's.
+        [reached] = self._client.position([partition.at()])
+        if self._reach(partition, end, reached.leader_epoch if reached.offset == end else None):
+            partition.read_to = max(partition.read_to, end)
 
     def _has_room(self, partition: Partition, fraction: float) -> bool:
         records, size = self._shared_records * fraction, self._shared_bytes * fraction
@@ -129,7 +166,7 @@ class Intake:
         """Pause and resume partitions, and return whether it is safe to poll."""
         barred, full, resuming = [], [], []
         for partition in self._partitions.values():
-            is_barred = not partition.is_open or partition.position >= partition.limit
+            is_barred = not partition.may_fetch
             if not partition.is_paused:
                 if is_barred or partition.must_seek:
                     barred.append(partition)
@@ -152,7 +189,11 @@ class Intake:
     def _seek(self, partition: Partition) -> None:
         """librdkafka resumes after the last record that it handed over, which we may have put back."""
         try:
-            self._client.seek(partition.at(partition.position))
+            self._client.seek(partition.at_position())
             partition.must_seek = False
-        except KafkaException:  # it has not begun to fetch yet, so it is paused and tried again
-            partition.must_seek = True
+            self._unsought_since.pop(partition, None)
+        except KafkaException:
+            partition.must_seek, now = True, time.monotonic()  # so it is paused and tried again
+            if now - self._unsought_since.setdefault(partition, now) > _LONGEST_START:
+                del self._unsought_since[partition]
+                self._troubles.note(partition, is_stopped=True)

@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners._native.rules.fields import Field
+from partitioners.cluster.tokens import sharing_tokens
 from partitioners.consumer.scheduler import Retries
 from partitioners.errors import ConfigError
 from partitioners.settings import values
+from partitioners.settings.client import producer_settings, word
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore
 
 log = logging.getLogger("partitioners.consumer")
 
+OWN_DEAD_LETTERS = "a consumer of its own dead_letter topic would never finish: use until_end=True"
 _RESETS = {
     **dict.fromkeys(["earliest", "smallest", "beginning"], "earliest"),
     **dict.fromkeys(["latest", "largest", "end"], "latest"),
@@ -65,26 +68,33 @@ class Options:
 
     @property
     def reset(self) -> str:
-        return _RESETS[_word(self.config.get("auto.offset.reset", "earliest"))]
+        return self.given_reset or "earliest"
+
+    @property
+    def given_reset(self) -> str | None:
+        return _RESETS.get(word(self.config.get("auto.offset.reset", "")))
+
+    @property
+    def is_kip_848(self) -> bool:
+        return word(self.config.get("group.protocol")) == "consumer"
 
     @property
     def is_incremental(self) -> bool:
-        protocol, strategy = (
-            self.config.get(name) for name in ("group.protocol", "partition.assignment.strategy")
+        return (
+            self.is_kip_848 or word(self.config.get("partition.assignment.strategy")) == "cooperative-sticky"
         )
-        return _word(protocol) == "consumer" or _word(strategy) == "cooperative-sticky"
 
     def client_config(self) -> dict[str, Any]:
-        # We choose each starting offset ourselves, so librdkafka resets only where records have expired.
+        # We choose each starting offset ourselves, and each new one where the log no longer holds it.
         ours = {
-            "auto.offset.reset": "earliest",
+            "auto.offset.reset": "error",
             "isolation.level": "read_committed",
             "enable.partition.eof": True,
             "error_cb": self._on_client_error,
         }
-        return (
-            _DEFAULTS | self.config | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
-        )
+        unused = producer_settings(self.config)  # they are for dead letters
+        own = {name: value for name, value in self.config.items() if name not in unused}
+        return _DEFAULTS | own | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
 
     def _on_client_error(self, error: KafkaError) -> None:
         self.report(KafkaException(error))
@@ -92,12 +102,12 @@ class Options:
             callback(error)
 
     def report(self, error: BaseException, message: Message | None = None) -> None:
-        where = (
-            ""
-            if message is None
-            else f"{message.topic()} [{message.partition()}] offset {message.offset()}: "
-        )
-        log.warning("%s%r", where, error)
+        if message is None:
+            log.warning("%s: %s", type(error).__name__, error)
+        else:
+            log.warning(
+                "%s [%s] offset %s: %r", message.topic(), message.partition(), message.offset(), error
+            )
         try:
             if self.on_error:
                 self.on_error(error, message)
@@ -111,15 +121,15 @@ def checked_config(given: Mapping[str, Any]) -> dict[str, Any]:
     if not str(config.get("group.id", "")).strip():
         raise ConfigError("OrderedConsumer needs the setting group.id")
     for name in ("enable.auto.commit", "auto.commit.enable", "enable.auto.offset.store"):
-        if _word(config.pop(name, False)) not in ("false", "f", "0"):
+        if word(config.pop(name, False)) not in ("false", "f", "0"):
             raise ConfigError(
                 f"{name} would commit records that are not finished. Remove it: OrderedConsumer commits"
             )
-    if _word(config.get("isolation.level", "read_committed")) != "read_committed":
+    if word(config.get("isolation.level", "read_committed")) != "read_committed":
         raise ConfigError("isolation.level must be read_committed, or aborted records would be handled")
-    if _word(config.get("auto.offset.reset", "earliest")) not in _RESETS:
+    if word(config.get("auto.offset.reset", "earliest")) not in _RESETS:
         raise ConfigError("auto.offset.reset must be earliest, latest or error")
-    return config
+    return sharing_tokens(config)
 
 
 def seconds(name: str, value: Any) -> float:
@@ -130,7 +140,3 @@ def seconds(name: str, value: Any) -> float:
     if not 0 <= number < 1e9:
         raise ConfigError(f"{name} must be a number of seconds, not {values.quote(value)}")
     return number
-
-
-def _word(value: object) -> str:
-    return str(value).strip().lower()

@@ -4,28 +4,39 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_INVALID, TopicPartition
 
 from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.gate import Gate
 from partitioners.consumer.scheduler import Queue
 from partitioners.consumer.tracker import OffsetTracker
+from partitioners.moves.gate import Gate
 
 
 class Partition(Queue):
     def __init__(self, topic: str, number: int, start: Checkpoint, finished: Iterable[int] = ()) -> None:
         super().__init__(OffsetTracker(start, finished))
         self.topic, self.number = topic, number
+        self.place = topic, number
         self.first_count = start.first_count
         self.gate = Gate(number, start.settles_at)
         #: The next offset to take from Kafka.
         self.position = start.offset
+        #: No record before `read_to` had a later leader epoch when it was read. So the broker can tell where
+        #: its log has been cut since (KIP-320).
+        self.leader_epoch: int | None = None
+        self.read_to = 0
         #: Under `until_end`, the offset to stop at.
         self.end: float = math.inf
         self.high_watermark = 0
         self.is_paused = False
-        #: A record was put back, so fetching must start again from `position`.
+        #: What librdkafka hands over does not follow on from `position`, so fetching must start again there.
         self.must_seek = False
+        #: The log may not hold `position`, and the broker has yet to say.
+        self.is_in_doubt = False
+        #: It does not, and nothing is fetched until `Recovery` has found a new one.
+        self.is_astray = False
+        #: Its topic has been made again, so its offsets are about other records.
+        self.is_superseded = False
         self.committed: Checkpoint | None = None
         #: Its number in the store, which fences earlier owners.
         self.epoch = 0
@@ -34,16 +45,38 @@ class Partition(Queue):
         self.unreadable: dict[int, Exception] = {}
 
     @property
-    def limit(self) -> float:
-        """No record from here on may be taken yet."""
-        return min(self.end, self.gate.limit)
+    def may_fetch(self) -> bool:
+        if not self.is_open or self.is_astray:
+            return False
+        return self.is_in_doubt or self.position < min(self.end, self.gate.limit)
 
-    def at(self, offset: int = -1001) -> TopicPartition:
+    def at(self, offset: int = OFFSET_INVALID) -> TopicPartition:
         return TopicPartition(self.topic, self.number, offset)
 
+    def at_position(self) -> TopicPartition:
+        """A seek to this makes the broker check it against the epoch."""
+        return TopicPartition(
+            self.topic, self.number, self.position, leader_epoch=_or_none(self.leader_epoch)
+        )
+
+    def at_assignment(self) -> TopicPartition:
+        """Only a seek is checked, so until then fetch from where nothing can fail or be skipped."""
+        return self.at(OFFSET_BEGINNING) if self.must_seek else self.at_position()
+
+    def at_commit(self, checkpoint: Checkpoint, *, with_epoch: bool) -> TopicPartition:
+        is_covered = with_epoch and checkpoint.end <= self.read_to and not self.is_superseded
+        epoch = _or_none(self.leader_epoch if is_covered else None)
+        return TopicPartition(self.topic, self.number, checkpoint.offset, checkpoint.encode(), epoch)
+
     def checkpoint(self) -> Checkpoint:
+        if self.is_superseded:
+            return Checkpoint(0, first_count=self.first_count)
         progress = self.tracker.checkpoint()
         return dataclasses.replace(progress, first_count=self.first_count, settles_at=self.gate.settles_at)
 
     def __str__(self) -> str:
         return f"{self.topic} [{self.number}]"
+
+
+def _or_none(leader_epoch: int | None) -> int:
+    return -1 if leader_epoch is None else leader_epoch

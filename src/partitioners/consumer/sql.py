@@ -14,6 +14,8 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from partitioners._native.rules.fields import Field
+from partitioners.cluster import retry
+from partitioners.cluster.topics import ids_differ
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced, Revoked, StoreUnavailable
 from partitioners.consumer.partition import Partition
@@ -21,6 +23,7 @@ from partitioners.errors import ConfigError
 
 _PRUNE_EVERY = 60.0
 _TRIES = 5
+_CLASH_PATIENCE = 1.0
 _TURN_WAIT = 2.0
 _SCHEMA = sa.MetaData()
 
@@ -74,11 +77,16 @@ class SqlStore:
         self._turn = threading.Lock() if is_sqlite else None
         _retrying(DBAPIError, lambda: _SCHEMA.create_all(self.engine))  # others may be creating them too
 
-    def checkpoints(self, group: str, topic: str, topic_id: str = "") -> dict[int, Checkpoint]:
+    def checkpoints(self, group: str, topic: str, topic_id: str = "") -> dict[int, Checkpoint | None]:
+        """A partition whose progress was in an earlier topic of this name has None."""
         with self._transaction() as connection:
-            rows = connection.execute(_PROGRESS.select().filter_by(group_id=group, topic=topic))
-            current = [row for row in rows if not _differ(row.topic_id, topic_id)]
-        return {row.part: Checkpoint.decode(row.next_offset, row.checkpoint) for row in current}
+            rows = connection.execute(_PROGRESS.select().filter_by(group_id=group, topic=topic)).all()
+        return {
+            row.part: None
+            if ids_differ(row.topic_id, topic_id)
+            else Checkpoint.decode(row.next_offset, row.checkpoint)
+            for row in rows
+        }
 
     def claim(
         self, group: str, topic: str, number: int, start: Checkpoint, topic_id: str = ""
@@ -94,7 +102,7 @@ class SqlStore:
                         _PROGRESS.insert().values(**place, epoch=1, topic_id="", **_columns(start))
                     )
                 own, changes = _PROGRESS.select().filter_by(**place), {"topic_id": topic_id}
-                if _differ(connection.execute(own).one().topic_id, topic_id):
+                if ids_differ(connection.execute(own).one().topic_id, topic_id):
                     # The topic was deleted and made again, so what we stored is about other records.
                     connection.execute(_DONE.delete().filter_by(**place))
                     changes |= _columns(start)
@@ -183,13 +191,13 @@ class SqlStore:
                 old = _IDS.c.seen_at < int(time.time() - self._keep_ids)
                 connection.execute(_IDS.delete().filter_by(group_id=group).where(old))
 
-    def restart(self, group: str, partition: Partition, start: Checkpoint) -> int:
-        """Forget a partition whose offsets have begun again, and return our new epoch."""
-        place = _place(group, partition)
+    def restart(self, group: str, partition: Partition, start: Checkpoint, cut: int, topic_id: str) -> int:
+        """Forget the offsets from `cut` on, which now stand for other records. Return our new epoch."""
+        place, epoch = _place(group, partition), partition.epoch + 1
         with self._transaction() as connection:
-            _advance(connection, place, partition, epoch=partition.epoch + 1, topic_id="", **_columns(start))
-            connection.execute(_DONE.delete().filter_by(**place))
-        return partition.epoch + 1
+            _advance(connection, place, partition, epoch=epoch, topic_id=topic_id, **_columns(start))
+            connection.execute(_DONE.delete().filter_by(**place).where(_DONE.c.done_offset >= cut))
+        return epoch
 
     @contextlib.contextmanager
     def _transaction(self, partition: Partition | None = None) -> Iterator[sa.Connection]:
@@ -201,10 +209,6 @@ class SqlStore:
                         raise TimeoutError("a running handler still holds the SQLite database")
                 stack.callback(self._turn.release)
             yield stack.enter_context(self.engine.begin())
-
-
-def _differ(topic_id: str, other: str) -> bool:
-    return bool(topic_id and other and topic_id != other)
 
 
 def _mark(
@@ -277,8 +281,4 @@ def _columns(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def _retrying(clash: type[Exception], call: Callable[[], Any]) -> Any:
-    for _ in range(_TRIES - 1):
-        with contextlib.suppress(clash):
-            return call()
-        time.sleep(0.05)
-    return call()
+    return retry.retrying(call, _CLASH_PATIENCE, lambda error: isinstance(error, clash))

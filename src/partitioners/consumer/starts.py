@@ -1,82 +1,174 @@
 """Works out where each newly assigned partition starts."""
 
 import dataclasses
-import math
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException
 
-from partitioners.consumer import history
+from partitioners.cluster import logs, offsets, retry, topics
+from partitioners.cluster.offsets import Place, Position
+from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.options import Options
+from partitioners.consumer.errors import TopicRecreated
+from partitioners.consumer.identities import Identities
+from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
-from partitioners.errors import MetadataError
+from partitioners.consumer.troubles import Troubles
+from partitioners.moves import history
+from partitioners.moves.arrivals import Arrivals
+from partitioners.moves.history import Grown, History
 
-TIMEOUT = 10.0
-
-
-def partition_count(client: Consumer, topic: str) -> int:
-    found = client.list_topics(topic, TIMEOUT).topics[topic]
-    if found.error is not None:
-        raise MetadataError(topic, found.error.code())
-    return len(found.partitions)
+# Long enough for a new leader to be elected.
+_HISTORY_PATIENCE = 10.0
 
 
-def offsets(client: Consumer, topic: str, numbers: Iterable[int], which: int) -> dict[int, int]:
-    """Return each partition's offset at OFFSET_BEGINNING, OFFSET_END or a time in milliseconds."""
-    return _by_number(client.offsets_for_times([TopicPartition(topic, n, which) for n in numbers], TIMEOUT))
+class _Progress(NamedTuple):
+    """How far the group has come in one topic."""
+
+    known: dict[int, Checkpoint]
+    #: The partitions whose progress was in an earlier topic of the name.
+    superseded: set[int]
 
 
-def committed(client: Consumer, topic: str, count: int) -> dict[int, Checkpoint]:
-    found = client.committed([TopicPartition(topic, number) for number in range(count)], TIMEOUT)
-    _by_number(found)
-    return {
-        each.partition: Checkpoint.decode(each.offset, each.metadata) for each in found if each.offset >= 0
-    }
+class Starts:
+    """Asks about all the topics of an assignment at once."""
 
+    def __init__(
+        self, client: Consumer, side: SideClient, options: Options, identities: Identities, troubles: Troubles
+    ) -> None:
+        self._client, self._side, self._options = client, side, options
+        self._identities, self._troubles = identities, troubles
 
-def open_partitions(client: Consumer, options: Options, topic: str, numbers: list[int]) -> list[Partition]:
-    count = max(partition_count(client, topic), max(numbers) + 1)
-    known, store = committed(client, topic, count), options.store
-    topic_id = history.topic_id(topic, options) if store else ""
-    if store:
-        known |= store.checkpoints(options.group, topic, topic_id)
-    lows, highs = (offsets(client, topic, numbers, which) for which in (OFFSET_BEGINNING, OFFSET_END))
-    counts = [checkpoint.first_count for checkpoint in known.values() if checkpoint.first_count]
-    # Another client's commits say nothing of the count, so any partition that has none may be new.
-    uncommitted = [number for number in range(1, count) if known and number not in known]
-    first_count = min(counts or uncommitted, default=count)
-    # Offsets that another client wrote, or that were reset, may lie before a growth too.
-    unchecked = {number for number in numbers if number not in known or not known[number].first_count}
-    growth = history.growth_of(topic, options) if unchecked else None
-    settles_at = math.ceil(time.time() + options.settling_time)
+    def open(self, places: Collection[Place]) -> list[Partition]:
+        numbers = defaultdict(list)
+        for topic, number in places:
+            numbers[topic].append(number)
+        counts = {
+            topic: max(
+                topics.existing(self._side, topic, lister=self._client.list_topics).count, max(own) + 1
+            )
+            for topic, own in numbers.items()
+        }
+        commits = offsets.committed(self._client, [(t, n) for t in counts for n in range(counts[t])])
+        lows, ends = (offsets.at(self._client, places, when) for when in (OFFSET_BEGINNING, OFFSET_END))
+        self._identities.read(counts, TIMEOUT)
+        progress = {topic: self._progress(topic, counts[topic], commits) for topic in counts}
+        arrivals = self._arrivals(numbers, counts, progress)
+        partitions = []
+        for place in places:
+            topic, number = place
+            start = self._start(
+                place, progress[topic], arrivals[topic], lows[place].offset, ends[place].offset
+            )
+            partitions.append(self._claim(place, start, commits.get(place), ends[place]))
+        for topic in counts:
+            if progress[topic].superseded.intersection(numbers[topic]) and not self._identities.was_recreated(
+                topic
+            ):
+                self._options.report(TopicRecreated(topic))
+        return partitions
 
-    partitions = []
-    for number in numbers:
-        start = known.get(number)
-        if start is None and number >= first_count:
-            start = Checkpoint(lows[number], settles_at=settles_at)
+    def _progress(self, topic: str, count: int, commits: Mapping[Place, Position]) -> _Progress:
+        found = {number: commits[topic, number] for number in range(count) if (topic, number) in commits}
+        known = {
+            number: Checkpoint.decode(commit.offset, commit.metadata) for number, commit in found.items()
+        }
+        superseded = set(range(count)) - known.keys() if self._identities.was_recreated(topic) else set()
+        if store := self._options.store:
+            for number, stored in store.checkpoints(
+                self._options.group, topic, self._identities.of(topic)
+            ).items():
+                if stored is None:  # and its commit may be one that came too late for the earlier topic
+                    superseded.add(number)
+                    known.pop(number, None)
+                else:
+                    superseded.discard(number)
+                    known[number] = stored
+        return _Progress(known, superseded)
+
+    def _arrivals(
+        self, numbers: Mapping[str, list[int]], counts: Mapping[str, int], progress: Mapping[str, _Progress]
+    ) -> dict[str, Arrivals]:
+        options, found = self._options, {}
+        for topic, count in counts.items():
+            first_counts = {number: each.first_count for number, each in progress[topic].known.items()}
+            grown = Grown(options.grown_from[topic], time.time()) if topic in options.grown_from else None
+            found[topic] = Arrivals(
+                count, first_counts, options.reset == "earliest", options.settling_time, grown
+            )
+        unsure = {t: a for t, a in found.items() if a.grown is None and any(map(a.needs_history, numbers[t]))}
+        recorded = (
+            self._history(is_needed=any(a.start_depends_on_history for a in unsure.values()))
+            if unsure
+            else None
+        )
+        for topic, arrivals in unsure.items():
+            found[topic] = (
+                dataclasses.replace(arrivals, is_history_unknown=True)
+                if recorded is None
+                else dataclasses.replace(arrivals, grown=recorded.of(topic, self._identities.of(topic)))
+            )
+        return found
+
+    def _history(self, *, is_needed: bool) -> History | None:
+        try:
+            values = retry.retrying(
+                lambda: logs.read_whole(self._side, history.TOPIC),
+                0 if is_needed else _HISTORY_PATIENCE,
+                lambda error: isinstance(error, KafkaException),
+            )
+        except KafkaException as error:
+            if is_needed:
+                raise
+            self._options.report(error)
+            log.warning(
+                "without %s, each partition waits for the lower ones as if it were new", history.TOPIC
+            )
+            return None
+        if values is None:
+            log.info(
+                "%s may not be read, so earlier growth is learned only from producers' headers", history.TOPIC
+            )
+        return History(values or ())
+
+    def _start(self, place: Place, progress: _Progress, arrivals: Arrivals, low: int, end: int) -> Checkpoint:
+        (topic, number), reset = place, self._options.reset
+        start = progress.known.get(number)
+        if start is None and (
+            reset == "earliest" or arrivals.is_new(number) or number in progress.superseded
+        ):
+            start = Checkpoint(low)
+        elif start is None and reset == "latest":
+            start = Checkpoint(end)
         elif start is None:
-            if options.reset == "error":
-                problem = f"{topic} [{number}] has no committed offset, and auto.offset.reset is error"
-                raise KafkaException(KafkaError(KafkaError._NO_OFFSET, problem, fatal=True))
-            start = Checkpoint((highs if options.reset == "latest" else lows)[number])
-        if growth and number >= growth.first_count and number in unchecked and not start.settles_at:
-            start = dataclasses.replace(start, settles_at=math.ceil(growth.at + options.settling_time))
-        start = dataclasses.replace(start, first_count=first_count)
-        epoch, finished = 0, list[int]()
+            problem = f"{topic} [{number}] has no committed offset, and auto.offset.reset is error"
+            raise KafkaException(KafkaError(KafkaError._NO_OFFSET, problem, fatal=True))
+        settles_at = start.settles_at or arrivals.settles_at(number, time.time())
+        return dataclasses.replace(start, first_count=arrivals.first_count, settles_at=settles_at)
+
+    def _claim(self, place: Place, start: Checkpoint, commit: Position | None, end: Position) -> Partition:
+        store, epoch, finished = self._options.store, 0, list[int]()
         if store:
-            epoch, start, finished = store.claim(options.group, topic, number, start, topic_id)
-        partitions.append(Partition(topic, number, start, finished))
-        partitions[-1].epoch, partitions[-1].high_watermark = epoch, highs[number]
-        if number in known:
-            partitions[-1].committed = start if start == known[number] and not store else None
-    return partitions
+            epoch, start, finished = store.claim(
+                self._options.group, *place, start, self._identities.of(place[0])
+            )
+        partition = Partition(*place, start, finished)
+        partition.epoch, partition.high_watermark = epoch, end.offset
+        if commit is not None:
+            committed = Checkpoint.decode(commit.offset, commit.metadata)
+            partition.committed = committed if committed == start and not store else None
+            partition.leader_epoch, partition.read_to = commit.leader_epoch, committed.end
+        self._check(partition, max([start.end, *(offset + 1 for offset in finished)]), end)
+        return partition
 
-
-def _by_number(replies: list[TopicPartition]) -> dict[int, int]:
-    for reply in replies:
-        if reply.error is not None:
-            raise KafkaException(reply.error)
-    return {reply.partition: reply.offset for reply in replies}
+    def _check(self, partition: Partition, reached: int, end: Position) -> None:
+        """See that the log is still the one in which the group reached this offset."""
+        if reached > end.offset:  # which may be only an open transaction's doing
+            high = offsets.high_watermarks(self._side, partition.topic, [partition.number])[partition.number]
+            if reached > high:
+                self._troubles.note(partition, high if partition.position <= high else None)
+        if partition.leader_epoch not in (None, end.leader_epoch):
+            partition.is_in_doubt = partition.must_seek = True

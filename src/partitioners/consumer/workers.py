@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from queue import SimpleQueue
 from typing import Any
 
@@ -23,10 +23,11 @@ _TIME_SLICE = 0.01
 class Workers:
     """Daemon threads, so that a handler which never returns cannot keep the process alive."""
 
-    def __init__(self, options: Options, report: Callable[[Job], None]) -> None:
-        self._options, self._report = options, report
+    def __init__(self, options: Options, dead_letters: DeadLetters | None) -> None:
+        #: The jobs that are over.
+        self.returned: SimpleQueue[Job | None] = SimpleQueue()
+        self._options, self._dead_letters = options, dead_letters
         self._jobs: SimpleQueue[tuple[Job, BaseException | None] | None] = SimpleQueue()
-        self._dead_letters = DeadLetters(options) if options.dead_letter else None
         self._loop, self._loop_lock = options.loop, threading.Lock()
         self._loop_done: asyncio.Future[None] | None = None
         for number in range(options.workers):
@@ -41,8 +42,6 @@ class Workers:
             self._jobs.put(None)
         if self._loop and self._loop_done:
             self._loop.call_soon_threadsafe(self._loop_done.set_result, None)
-        if self._dead_letters:
-            self._dead_letters.close()
 
     def _work(self) -> None:
         while task := self._jobs.get():
@@ -57,7 +56,7 @@ class Workers:
                 pass
             except BaseException as error:
                 job.error = error
-            self._report(job)
+            self.returned.put(job)
             del task, job, cause, partition
 
     def _run(self, job: Job, partition: Partition) -> None:

@@ -1,24 +1,22 @@
 """The librdkafka settings that stop a retry from reordering a partition."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.settings.values import quote
+from partitioners.settings.client import is_true, number, word
 
 _ACKS = ("acks", "request.required.acks")
 _RETRIES = ("retries", "message.send.max.retries")
 _IN_FLIGHT = ("max.in.flight", "max.in.flight.requests.per.connection")
 _MOST_IN_FLIGHT = 5
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def keep_order(config: Mapping[str, Any], *, ordered: bool) -> dict[str, Any]:
     """Return `config` with idempotence on, unless the user gave up order by a setting or a strategy."""
     result = dict(config)
     wanted = is_true("enable.idempotence", result.pop("enable.idempotence", None))
-    conflicts = [f"{name}={value}" for name, value in config.items() if _rules_out_idempotence(name, value)]
+    conflicts = against_idempotence(config)
     if conflicts and (wanted or (wanted is None and (ordered or config.get("transactional.id")))):
         raise ConfigError(
             f"{' and '.join(conflicts)} cannot be used with idempotence, and without it a retry can reorder "
@@ -30,22 +28,9 @@ def keep_order(config: Mapping[str, Any], *, ordered: bool) -> dict[str, Any]:
     return result
 
 
-def number(value: object) -> int | None:
-    """Read a number as librdkafka does, with C's `strtol`."""
-    found = re.match(r"\s*([+-]?)(?:0[xX]([0-9a-fA-F]{1,15})|(0[0-7]{0,18})|([0-9]{1,18}))", str(value))
-    if not found:
-        return None
-    sign, hexadecimal, octal, decimal = found.groups()
-    return int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)
-
-
-def is_true(setting: str, value: object) -> bool | None:
-    if value is None:
-        return None
-    wanted = _BOOLEANS.get(str(value).strip().lower())
-    if wanted is None:
-        raise ConfigError(f"{setting} must be true or false, not {quote(value)}")
-    return wanted
+def against_idempotence(config: Mapping[str, Any]) -> list[str]:
+    """Return the settings that librdkafka refuses beside idempotence."""
+    return [f"{name}={value}" for name, value in config.items() if _rules_out_idempotence(name, value)]
 
 
 def _rules_out_idempotence(name: str, value: object) -> bool:
@@ -56,4 +41,6 @@ def _rules_out_idempotence(name: str, value: object) -> bool:
         return number(value) == 0
     if name in _IN_FLIGHT:
         return (number(value) or 0) > _MOST_IN_FLIGHT
-    return name == "queuing.strategy" and str(value).strip().lower() == "lifo"
+    if name == "queue.buffering.backpressure.threshold":
+        return (number(value) or 0) > 1
+    return name == "queuing.strategy" and word(value) == "lifo"

@@ -1,8 +1,10 @@
 """The drop-in Producer."""
 
 import functools
+import math
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -11,21 +13,27 @@ from confluent_kafka import KafkaError, KafkaException, cimpl
 
 from partitioners._native.send import sender
 from partitioners._native.send.batches import Batch
+from partitioners.cluster.side import SideClient
+from partitioners.cluster.tokens import SharedToken, sharing_tokens
 from partitioners.errors import ConfigError
 from partitioners.producer import tracing, transaction
-from partitioners.producer.ordering import is_true, keep_order, number
+from partitioners.producer.notices import Notices
+from partitioners.producer.ordering import keep_order
+from partitioners.producer.routes import Routes
+from partitioners.producer.switch import Switch
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
+from partitioners.settings.client import is_true, number
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
 from partitioners.strategies.settings import Settings
 
 _DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
-# Inherited calls that would hang in a forked child.
-_NEED_THREADS = ("list_topics", "cluster_id", "send_offsets_to_transaction")
+# Inherited calls that would hang in a forked child, and that close() has to wait for.
+_USE_THE_HANDLE = ("list_topics", "cluster_id", "send_offsets_to_transaction")
 # While records are held for new partitions, a flush looks this often at whether they may go.
 _FLUSH_SLICE = 0.02
-_POLLERS_WAIT = 1.1
+_USERS_CHECK = 0.002
 
 
 class Producer(cimpl.Producer):
@@ -52,17 +60,32 @@ class Producer(cimpl.Producer):
         # A switch to new partitions needs every report, so we leave out the successes ourselves.
         only_errors = is_true("delivery.report.only.error", stock.pop("delivery.report.only.error", False))
         report_filter = functools.partial(_only_errors, stock.get("on_delivery")) if only_errors else None
-        super().__init__(stock)
-        self.__strategies = PerTopic(settings)
-        self.__watcher = Watcher(self, self.__strategies, stock)
+        stock = sharing_tokens(stock)
+        self.__side = _side_client(stock)
+        try:
+            super().__init__(stock)
+        except BaseException:
+            self.__side.close()
+            raise
+        self.__strategies, self.__notices = PerTopic(settings), Notices()
         self.__closing = threading.RLock()
-        self.__transactional = bool(stock.get("transactional.id"))
-        self.__transactions_ready = False
+        self.__transaction = transaction.TransactionState(
+            is_transactional=bool(stock.get("transactional.id"))
+        )
         self.__transaction_timeout_ms = (
             number(stock.get("transaction.timeout.ms")) or _DEFAULT_TRANSACTION_TIMEOUT_MS
         )
-        self.__sender = sender.Sender(self.__watcher, tracing.wrapper_of(type(self), Producer), report_filter)
-        self.__switch = self.__watcher.switch
+        self.__switch = Switch(stock, self.__notices, self.__transaction)
+        routes = self.__routes = Routes(self.__switch, self.__notices)
+        self.__watcher = Watcher(self, self.__side, self.__strategies, routes, self.__notices, stock)
+        self.__sender = sender.Sender(
+            self.__watcher,
+            routes.by_topic,
+            routes.tallies,
+            self.__switch,
+            tracing.wrapper_of(type(self), Producer),
+            report_filter,
+        )
 
     produce = sender.produce
     poll = sender.poll
@@ -87,25 +110,27 @@ class Producer(cimpl.Producer):
 
     def flush(self, timeout: float = -1) -> int:
         """Wait for what is queued to be delivered, as confluent-kafka does, and return how much is left."""
-        deadline, switch = time.monotonic() + timeout, self.__switch
+        deadline, switch, room = time.monotonic() + timeout, self.__switch, self.__switch.room
         while True:
-            left = -1 if timeout < 0 else max(deadline - time.monotonic(), 0)
-            was_holding, released = len(switch), switch.released
-            wait = _FLUSH_SLICE if was_holding and not 0 <= left < _FLUSH_SLICE else left
+            left = math.inf if timeout < 0 else max(deadline - time.monotonic(), 0)
+            was_holding, released = len(switch), room.released
+            wait = min(left, _FLUSH_SLICE if was_holding else sender.LONGEST_CALL)
             queued = self.__sender.serve(cimpl.Producer.flush, self, wait)
-            if not (was_holding or len(switch) or switch.released != released):
-                return queued
+            if not (queued or was_holding or len(switch) or room.released != released):
+                return 0
             if left == 0:
                 return len(self)
+            if self.__sender.sealed and not self.__sender.is_in_use_here():  # `close` takes over
+                return queued + len(switch)
 
     def purge(self, in_queue: bool = True, in_flight: bool = True, blocking: bool = True) -> None:
         self.__sender.refuse_after_fork()
         if in_queue:
             self.__switch.purge()
-        super().purge(in_queue, in_flight, blocking)
+        self.__sender.use(super().purge, in_queue, in_flight, blocking)
 
     def __len__(self) -> int:
-        return super().__len__() + len(self.__switch)
+        return (0 if self.__sender.sealed else super().__len__()) + len(self.__switch)
 
     def prepare(self, *topics: str, timeout: float | None = None) -> None:
         """Wait now for these topics' partition counts, so that `produce` does not have to.
@@ -123,18 +148,16 @@ class Producer(cimpl.Producer):
 
     def partition_counts(self, topic: str) -> dict[int, int]:
         """Return how many records this producer has queued for each partition of a topic."""
-        tally = self.__watcher.tallies.get(topic)
+        tally = self.__routes.tallies.get(topic)
         return {} if tally is None else tally.read()
 
     def init_transactions(self, timeout: float = -1) -> None:
-        self.__sender.refuse_after_fork()
-        super().init_transactions(timeout)
-        self.__transactions_ready = True
+        self.__sender.use(super().init_transactions, timeout)
+        self.__transaction.is_initialized = True
 
     def begin_transaction(self) -> None:
-        self.__sender.refuse_after_fork()
-        super().begin_transaction()
-        self.__switch.on_begin()
+        self.__sender.use(super().begin_transaction)
+        self.__transaction.on_begin()
 
     def commit_transaction(self, timeout: float = -1) -> None:
         self.__sender.refuse_after_fork()
@@ -146,18 +169,19 @@ class Producer(cimpl.Producer):
                 raise KafkaException(
                     KafkaError(KafkaError._TIMED_OUT, "records still wait for new partitions", retriable=True)
                 )
-        switch.on_ending()
-        if (lost := switch.transaction_error) is not None:
+        self.__transaction.is_open = False
+        if (lost := self.__transaction.lost) is not None:
             raise KafkaException(KafkaError(lost.code(), lost.str(), txn_requires_abort=True))
-        super().commit_transaction(timeout if timeout < 0 else max(deadline - time.monotonic(), 0))
-        switch.on_end(committed=True)
+        left = timeout if timeout < 0 else max(deadline - time.monotonic(), 0)
+        self.__sender.use(super().commit_transaction, left)
+        switch.on_transaction_end(committed=True)
 
     def abort_transaction(self, timeout: float = -1) -> None:
         self.__sender.refuse_after_fork()
-        self.__switch.on_ending()
+        self.__transaction.is_open = False
         self.__switch.purge()
-        super().abort_transaction(timeout)
-        self.__switch.on_end(committed=False)
+        self.__sender.use(super().abort_transaction, timeout)
+        self.__switch.on_transaction_end(committed=False)
         if len(self.__switch):
             Producer.poll(self, 0)  # the stock call, too, reports what it drops
 
@@ -168,11 +192,11 @@ class Producer(cimpl.Producer):
         The first use calls `init_transactions`, if you have not. Starting, committing and aborting
         are each retried for `timeout` seconds, by default `transaction.timeout.ms`.
         """
-        if not self.__transactional:
+        if not self.__transaction.is_transactional:
             raise ConfigError("transaction() needs the setting transactional.id")
         if timeout is None or timeout < 0:
             timeout = self.__transaction_timeout_ms / 1000
-        if not self.__transactions_ready:
+        if not self.__transaction.is_initialized:
             transaction.retrying(self.init_transactions, timeout)
         self.begin_transaction()
         try:
@@ -183,50 +207,46 @@ class Producer(cimpl.Producer):
         transaction.commit(self, timeout)
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
-        self.__sender.refuse_after_fork()
-        super().set_sasl_credentials(username, password)
-        self.__watcher.lookups.set_sasl_credentials(username, password)
+        self.__sender.use(super().set_sasl_credentials, username, password)
+        self.__side.set_sasl_credentials(username, password)
 
     def close(self) -> bool:
         """Deliver what is queued, then release the handle, the threads and the partitioners."""
         self.__sender.refuse_after_fork()
-        if self.__sender.in_callback():
+        if self.__sender.is_in_use_here():
             raise RuntimeError(
                 "close() would wait for ever inside poll() or flush(). Call it after they return"
             )
         with self.__closing:
             if self.__sender.closed:
                 return True
+            self.__notices.drain()  # while a log handler can still send
             self.__sender.closing = True
             try:
-                # Callbacks may produce to a new topic, so the watcher has to outlast them. An open
-                # transaction is not flushed: closing abandons it.
-                while not self.__transactional and Producer.flush(self):
-                    pass
-                self.__switch.purge()
-                self.__watcher.stop()
-                self.__sender.serve(lambda *_: self.__destroy(), self, -1)
+                self.__deliver_all()
+                self.__sender.serve(lambda *_: self.__destroy(), self, 0)
                 self.__sender.closed = True
             finally:
                 self.__sender.closing, self.__sender.sealed = False, self.__sender.closed
+            self.__notices.close()
             self.__strategies.close()
             return True
 
+    def __deliver_all(self) -> None:
+        """An open transaction is not flushed: closing abandons it."""
+        if not self.__transaction.is_transactional:
+            Producer.flush(self)
+
     def __destroy(self) -> bool:
-        # Older releases of confluent-kafka destroy the handle under another thread's poll.
+        # Older releases of confluent-kafka destroy the handle under another thread's call.
         self.__sender.sealed = True
-        deadline = time.monotonic() + _POLLERS_WAIT
-        while self.__sender.serving_threads > 1 and time.monotonic() < deadline:
-            time.sleep(0.005)
+        while self.__sender.users > 1:
+            time.sleep(_USERS_CHECK)
+        # Their callbacks may have produced, and ours may yet, even to a new topic.
+        self.__deliver_all()
+        self.__switch.purge()
+        self.__watcher.stop()
         return super().close()
-
-    def _stop_waiting(self) -> Callable[[str], object]:
-        """Make `produce` raise `NoRouteYet` where it would wait, and return the call that does the wait."""
-        self.__sender.never_waits = True
-        return self.__watcher.wait_for
-
-    def _refuse_after_fork(self) -> None:
-        self.__sender.refuse_after_fork()
 
     def __exit__(self, *exception: object) -> None:
         self.close()  # the stock __exit__ would skip it
@@ -244,15 +264,29 @@ def _only_errors(default: DeliveryCallback | None, own: DeliveryCallback | None)
     return callback and (lambda error, message: error is not None and callback(error, message))
 
 
-def _refused_after_fork(name: str) -> Callable[..., Any]:
+def never_wait(producer: Producer) -> Callable[[str], object]:
+    """Make `produce` raise `NoRouteYet` where it would wait, and return the call that does the wait."""
+    return sender.of(producer).stop_waiting()
+
+
+def _side_client(config: Mapping[str, Any]) -> SideClient:
+    """One of our threads holds it, so it may not reach the user's objects, which may hold the producer."""
+    token = config.get("oauth_cb")
+    side = SideClient(
+        {**config, "oauth_cb": weakref.proxy(token)} if isinstance(token, SharedToken) else config
+    )
+    side.open_early()
+    return side
+
+
+def _guarded(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(cimpl.Producer, name))
     def method(self: Producer, *args: Any, **kwargs: Any) -> Any:
-        self._refuse_after_fork()
-        return getattr(super(Producer, self), name)(*args, **kwargs)
+        return sender.of(self).use(functools.partial(getattr(super(Producer, self), name), *args, **kwargs))
 
     return method
 
 
-for _name in _NEED_THREADS:
+for _name in _USE_THE_HANDLE:
     if hasattr(cimpl.Producer, _name):
-        setattr(Producer, _name, _refused_after_fork(_name))
+        setattr(Producer, _name, _guarded(_name))

@@ -1,40 +1,33 @@
 """What a producer believes about one topic, and when it changes its mind. No I/O and no clock."""
 
+import enum
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from confluent_kafka import KafkaError
 
-log = logging.getLogger("partitioners")
+from partitioners.cluster.topics import Description, Reply, ids_differ
+
+# With no id to compare, a smaller count is believed once it has stood for this long.
+_DOUBT = 5.0
 
 
-@dataclass(frozen=True)
-class Reply:
-    """The cluster's answer about a topic: its partitions, or the code of an error."""
-
-    count: int = 0
-    leaderless: frozenset[int] = frozenset()
-    error: int | None = None
-
-
-@dataclass(frozen=True)
-class Description:
-    """What only an admin client can see of a topic."""
-
-    topic_id: str
-    count: int
-    #: None if it was not asked, or not shown.
-    compacted: bool | None = None
+class Cleanup(enum.Enum):
+    UNKNOWN = enum.auto()
+    DELETE = enum.auto()
+    COMPACT = enum.auto()
+    #: The cluster refuses to say.
+    HIDDEN = enum.auto()
 
 
 class TopicView:
     """Holds the last good partition count.
 
     A topic never shrinks, so a smaller count is either a restarting broker's mistake or a new topic
-    under the old name. Only the topic's id tells them apart.
+    under the old name. The topic's id tells them apart.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, say: Callable[..., None]) -> None:
         self.name = name
         self.count = 0
         self.leaderless: frozenset[int] = frozenset()
@@ -42,37 +35,50 @@ class TopicView:
         self.usable = False
         #: Why the last reply was not believed, as a KafkaError code.
         self.error: int | None = None
-        self.topic_id: str | None = None
-        self.compacted = False
+        #: Empty until it is known, and where the cluster has no ids.
+        self.topic_id = ""
+        self.cleanup = Cleanup.UNKNOWN
         self.wants_description = False
+        self._say = say
         self._smaller: Reply | None = None
+        self._smaller_since = 0.0
 
-    def on_reply(self, reply: Reply) -> None:
+    def on_reply(self, reply: Reply, now: float) -> None:
         if reply.error is not None:
             self.error = reply.error
-        elif reply.count >= self.count or (not self.usable and self.topic_id is None):
-            # With no id to compare, librdkafka's refusal of the old count is the proof of a new topic.
+            return
+        is_repeat = self._smaller is not None and self._smaller.count == reply.count
+        # librdkafka's refusal of the old count is proof too.
+        is_proved = not self.usable or (is_repeat and now - self._smaller_since >= _DOUBT)
+        if reply.count >= self.count or (is_proved and not self.topic_id):
             self.wants_description |= reply.count != self.count
             self._adopt(reply)
-        else:
-            if self._smaller is None:
-                log.warning(
-                    "topic %r was reported with %d partitions; keeping %d unless it proves to be a new topic",
-                    *(self.name, reply.count, self.count),
-                )
-            self.error = KafkaError._UNKNOWN_PARTITION
-            self._smaller = reply
-            self.wants_description = True
+            return
+        if not is_repeat:
+            self._smaller_since = now
+            text = "topic %r was reported with %d partitions; keeping %d unless it proves to be a new topic"
+            self._say(logging.WARNING, text, self.name, reply.count, self.count)
+        self.error, self._smaller, self.wants_description = KafkaError._UNKNOWN_PARTITION, reply, True
 
     def on_description(self, description: Description) -> None:
-        recreated = self.topic_id not in (None, description.topic_id)
-        if recreated and self._smaller is not None and self._smaller.count == description.count:
+        is_new = ids_differ(self.topic_id, description.topic_id)
+        if is_new and self._smaller is not None and self._smaller.count == description.count:
             self._adopt(self._smaller)
-        if description.compacted is not None:
-            self.compacted = description.compacted
         # An id is kept only with the count that it belongs to.
         if description.count == self.count:
             self.topic_id = description.topic_id
+
+    def on_cleanup(self, answer: bool | KafkaError) -> None:
+        """Take whether the topic is compacted, or the cluster's refusal to say."""
+        if isinstance(answer, bool):
+            self.cleanup = Cleanup.COMPACT if answer else Cleanup.DELETE
+        elif self.cleanup is Cleanup.UNKNOWN:
+            self.cleanup = Cleanup.HIDDEN
+            text = (
+                "cannot tell whether topic %r is compacted (%s), so keys are sent to several partitions "
+                "unchecked. Grant this client DescribeConfigs on the topic"
+            )
+            self._say(logging.WARNING, text, self.name, answer.str())
 
     def on_refusal(self) -> None:
         """librdkafka refused a record placed over `count`, so it knows something newer."""
@@ -80,6 +86,8 @@ class TopicView:
 
     def _adopt(self, reply: Reply) -> None:
         if self.count not in (0, reply.count):
-            log.warning("topic %r went from %d to %d partitions", self.name, self.count, reply.count)
+            self._say(
+                logging.WARNING, "topic %r went from %d to %d partitions", self.name, self.count, reply.count
+            )
         self.count, self.leaderless = reply.count, reply.leaderless
         self.usable, self.error, self._smaller = True, None, None

@@ -1,11 +1,30 @@
-"""Ends a transaction, following librdkafka's verdict on each error."""
+"""Follows a transaction, and ends it by librdkafka's verdict on each error."""
 
 import time
 from collections.abc import Callable
 
-from confluent_kafka import KafkaException, cimpl
+from confluent_kafka import KafkaError, KafkaException, cimpl
 
-_RETRY_PAUSE = 0.1
+from partitioners.cluster import retry
+
+
+class TransactionState:
+    """What librdkafka would know, if records that are held for new partitions had reached it."""
+
+    def __init__(self, *, is_transactional: bool) -> None:
+        self.is_transactional = is_transactional
+        self.is_initialized = False
+        #: False from the start of its ending, since even a callback's record would outlive it.
+        self.is_open = False
+        #: What has made it lose a held record.
+        self.lost: KafkaError | None = None
+
+    def on_begin(self) -> None:
+        self.is_open, self.lost = True, None
+
+    def refuse_unless_open(self) -> None:
+        if self.is_transactional and not self.is_open:
+            raise KafkaException(KafkaError(KafkaError._STATE, "Unable to produce: no open transaction"))
 
 
 def commit(producer: cimpl.Producer, timeout: float) -> None:
@@ -34,10 +53,8 @@ def abort(producer: cimpl.Producer, timeout: float, cause: BaseException) -> Non
 
 def retrying(call: Callable[[float], None], timeout: float) -> None:
     deadline = time.monotonic() + timeout
-    while True:
-        try:
-            return call(max(deadline - time.monotonic(), 0))
-        except KafkaException as error:
-            if not error.args[0].retriable() or time.monotonic() + _RETRY_PAUSE >= deadline:
-                raise
-        time.sleep(_RETRY_PAUSE)
+    retry.retrying(
+        lambda: call(max(deadline - time.monotonic(), 0)),
+        timeout,
+        lambda error: isinstance(error, KafkaException) and error.args[0].retriable(),
+    )

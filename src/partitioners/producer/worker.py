@@ -4,23 +4,30 @@ import atexit
 import contextlib
 import os
 import queue
-import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TypeVar
 
-T = TypeVar("T")
+from partitioners.cluster import retry
+
 _EXIT_WAIT = 1.5
 
 
 class Worker:
     """Calls `step`, a bound method, until it is stopped or the method's object is dropped.
 
-    `step` returns how many seconds to pause, or None to pause until `poke`.
+    `step` returns how many seconds to pause, or None to pause until `poke`. What it raises goes to
+    `on_failure`, and it is called again. `finish` is the thread's last act. Neither may refer to the owner.
     """
 
-    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], float | None],
+        on_failure: Callable[[Exception], None],
+        finish: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_failure, self._finish = on_failure, finish
         # Unlike an Event, a SimpleQueue is safe to signal from the garbage collector.
         self._pokes: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._step = weakref.WeakMethod(step, self._pokes.put)
@@ -42,18 +49,23 @@ class Worker:
         self.poke()
 
     def join(self, timeout: float | None = None) -> None:
-        if self._thread is not threading.current_thread():
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join(timeout)
 
     def _run(self) -> None:
         while not self.stopped and (step := self._step()):
             with self._stepping:
-                pause = step()
+                try:
+                    pause = step()
+                except Exception as error:
+                    self._on_failure(error)
+                    pause = retry.LONGEST_PAUSE
             del step
             with contextlib.suppress(queue.Empty):
                 self._pokes.get(timeout=pause)
                 while True:
                     self._pokes.get_nowait()
+        self._finish()
 
 
 _running: weakref.WeakSet[Worker] = weakref.WeakSet()
@@ -69,15 +81,6 @@ def _quieten_all() -> None:
     for worker in workers:
         if worker._stepping.acquire(timeout=_EXIT_WAIT):
             worker._stepping.release()
-
-
-def blocking(call: Callable[[], T]) -> T:
-    """Make a call that blocks in C. Under gevent a worker is a greenlet, which would freeze all others."""
-    monkey = sys.modules.get("gevent.monkey")
-    if monkey is None or not monkey.is_module_patched("threading"):
-        return call()
-    result: T = sys.modules["gevent"].get_hub().threadpool.apply(call)
-    return result
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,21 +1,8 @@
-"""Holds a new partition back until the group has handled what the older ones held. No I/O and no clock."""
+"""Holds a new partition back until the group has handled what the older ones held."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Survey:
-    """What the cluster said of a topic, read in this order."""
-
-    started_at: float
-    #: The high watermarks of the partitions that are held back.
-    own_ends: Mapping[int, int]
-    #: Then those of every lower partition. So they cover whatever was sent before a record under `own_ends`.
-    ends: Mapping[int, int]
-    #: For each of those, the offset before which the group has nothing left to handle.
-    handled: Mapping[int, int]
+from partitioners.moves.survey import Survey
 
 
 class Gate:
@@ -31,12 +18,13 @@ class Gate:
 
     @property
     def limit(self) -> float:
+        """No record from this offset on may be handled yet."""
         return self.cleared if self.settles_at else math.inf
 
-    def on_switch(self, offset: int, settles_at: int) -> None:
+    def on_switch(self, offset: int, now: float, settling_time: float) -> None:
         """The record at `offset` is a producer's first since it saw the topic grow."""
         if offset >= self.cleared:
-            self.settles_at = max(self.settles_at, settles_at)
+            self.settles_at = max(self.settles_at, math.ceil(now + settling_time))
 
     def on_survey(self, survey: Survey) -> None:
         if self.settles_at and self._check is None and self.partition in survey.own_ends:
@@ -48,7 +36,9 @@ class Gate:
                 self.waiting_for = {lower: survey.ends[lower] for lower in range(self.partition)}
         if self._check is None:
             return
-        self.waiting_for = {p: end for p, end in self.waiting_for.items() if survey.handled.get(p, 0) < end}
+        # An end can fall, where a log was cut.
+        ends = {lower: min(end, survey.ends.get(lower, end)) for lower, end in self.waiting_for.items()}
+        self.waiting_for = {lower: end for lower, end in ends.items() if survey.handled.get(lower, 0) < end}
         if not self.waiting_for:
             self.cleared = max(self.cleared, self._check.own_ends[self.partition])
             if self._check.started_at > self.settles_at:

@@ -1,0 +1,1 @@
+"""The consumer's per-record path."""

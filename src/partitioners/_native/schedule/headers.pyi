@@ -1,0 +1,3 @@
+from confluent_kafka import Message
+
+def headers_of(message: Message) -> list[tuple[str, bytes | None]] | None: ...

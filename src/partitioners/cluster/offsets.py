@@ -1,0 +1,91 @@
+"""Where a partition's log starts and ends, and how far a group has come in it."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, TypeAlias
+
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from partitioners.cluster import topics
+from partitioners.cluster.side import TIMEOUT, SideClient, required
+
+#: A topic and a partition's number.
+Place: TypeAlias = tuple[str, int]
+_EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+
+
+class Position(NamedTuple):
+    offset: int
+    leader_epoch: int | None = None
+    #: Of a commit, if it is text.
+    metadata: str | None = None
+
+
+def at(consumer: Consumer, places: Iterable[Place], when: int) -> dict[Place, Position]:
+    """`when` is OFFSET_BEGINNING, a time in milliseconds, or OFFSET_END: before any open transaction."""
+    asked = [TopicPartition(*place, when) for place in places]
+    return _positions(consumer.offsets_for_times(asked, TIMEOUT) if asked else [])
+
+
+def by_number(consumer: Consumer, topic: str, numbers: Iterable[int], when: int) -> dict[int, int]:
+    """As `at`, for one topic."""
+    return {n: found.offset for (_, n), found in at(consumer, [(topic, n) for n in numbers], when).items()}
+
+
+def committed(consumer: Consumer, places: Iterable[Place]) -> dict[Place, Position]:
+    """Return the commits of the consumer's group, for the partitions that have one."""
+    asked = [TopicPartition(*place) for place in places]
+    found = _positions(consumer.committed(asked, TIMEOUT) if asked else [])
+    return {place: position for place, position in found.items() if position.offset >= 0}
+
+
+def group_offsets(side: SideClient, topic: str, numbers: Collection[int]) -> dict[int, int]:
+    """As `committed`, from any thread: a consumer's own handle serves one thread at a time."""
+    if not numbers:
+        return {}
+    reader = side.reader()
+    reader.poll(0)  # or its errors would pile up
+    return {n: found.offset for (_, n), found in committed(reader, [(topic, n) for n in numbers]).items()}
+
+
+def high_watermarks(side: SideClient, topic: str, numbers: Collection[int]) -> dict[int, int]:
+    """An open transaction does not hold these back."""
+    return _watermarks(side, topic, numbers, _LATEST)
+
+
+def low_watermarks(side: SideClient, topic: str, numbers: Collection[int]) -> dict[int, int]:
+    return _watermarks(side, topic, numbers, _EARLIEST)
+
+
+def _watermarks(side: SideClient, topic: str, numbers: Collection[int], which: OffsetSpec) -> dict[int, int]:
+    if not numbers:
+        return {}
+    if side.cached_counts.get(topic, 0) <= max(numbers):
+        reply = topics.existing(side, topic)
+        for number in numbers:
+            if number >= reply.count or number in reply.leaderless:
+                problem = f"{topic} [{number}] has no leader"
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, problem, retriable=True))
+        if not reply.leaderless:
+            side.cached_counts[topic] = reply.count
+    asked = side.admin().list_offsets(
+        {TopicPartition(topic, number): which for number in numbers},
+        isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        request_timeout=TIMEOUT,
+    )
+    return {each.partition: found.offset for each, found in required(side.results(asked, TIMEOUT)).items()}
+
+
+def _positions(replies: list[TopicPartition]) -> dict[Place, Position]:
+    for reply in replies:
+        if reply.error is not None:
+            problem = f"{reply.topic} [{reply.partition}]: {reply.error.str()}"
+            raise KafkaException(KafkaError(reply.error.code(), problem))
+    return {(r.topic, r.partition): Position(r.offset, r.leader_epoch, _metadata(r)) for r in replies}
+
+
+def _metadata(reply: TopicPartition) -> str | None:
+    try:
+        return reply.metadata
+    except UnicodeDecodeError:  # another client's, which confluent-kafka reads past its end
+        return None

@@ -1,0 +1,124 @@
+"""The partitions that a consumer holds, as they are adopted, replaced and given up."""
+
+from collections.abc import Collection
+
+from confluent_kafka import Consumer, KafkaException
+
+from partitioners.cluster.offsets import Place
+from partitioners.consumer.commits import Commits
+from partitioners.consumer.dispatch import Dispatcher
+from partitioners.consumer.errors import Fenced
+from partitioners.consumer.identities import Identities
+from partitioners.consumer.options import Options
+from partitioners.consumer.partition import Partition
+from partitioners.consumer.scheduler import Scheduler
+from partitioners.consumer.stopping import Stopping
+
+
+class Assignment:
+    def __init__(
+        self,
+        client: Consumer,
+        options: Options,
+        partitions: dict[Place, Partition],
+        straggling: list[Partition],
+        scheduler: Scheduler,
+        dispatcher: Dispatcher,
+        commits: Commits,
+        identities: Identities,
+        stopping: Stopping,
+    ) -> None:
+        self.partitions = partitions
+        #: Those that were given up with a handler still running.
+        self.straggling = straggling
+        self._client, self._options, self._scheduler = client, options, scheduler
+        self._dispatcher, self._commits, self._identities = dispatcher, commits, identities
+        self._stopping = stopping
+
+    def take(self, partitions: Collection[Partition]) -> None:
+        """Answer a rebalance with these, and start on them."""
+        self._assign(partitions)
+        for partition in partitions:
+            self._adopt(partition)
+        # Without this, a crash under `latest` would skip whatever arrives before the next start.
+        self._commits.now(partition for partition in partitions if partition.committed is None)
+
+    def release(self, partitions: Collection[Partition], *, commit: bool) -> None:
+        if not partitions:
+            return
+        self._dispatcher.drain(partitions, self._options.drain_timeout if commit else 0)
+        try:
+            if self._options.on_revoke:
+                self._options.on_revoke([partition.at() for partition in partitions])
+        except Exception as error:
+            self._stopping.fail(error)
+        if commit:
+            self._commit_last(partitions)
+        for partition in partitions:
+            self._forget(partition)
+
+    def restart(self, old: Partition, offset: int) -> None:
+        """Replace a partition by one that knows nothing of the offsets from `offset` on."""
+        self._dispatcher.drain([old], self._options.drain_timeout)
+        start = old.checkpoint().before(offset)
+        partition = Partition(old.topic, old.number, start)
+        partition.must_seek, partition.is_paused, partition.end = True, old.is_paused, old.end
+        partition.is_open = not self._stopping.is_asked
+        if not old.is_superseded:
+            partition.leader_epoch, partition.read_to = old.leader_epoch, min(old.read_to, offset)
+        if store := self._options.store:
+            try:
+                partition.epoch = store.restart(
+                    self._options.group, old, start, offset, self._identities.of(old.topic)
+                )
+            except Fenced:
+                partition.is_open, partition.is_fenced = False, True
+        self._forget(old)
+        self._adopt(partition)
+        self._commits.now([] if partition.is_fenced else [partition])
+
+    def skip_to(self, partition: Partition, offset: int) -> None:
+        """Pass over offsets that have expired."""
+        partition.position, partition.leader_epoch = offset, None
+        self._scheduler.skip_to(partition, offset)
+
+    def refetch(self, partitions: Collection[Partition]) -> None:
+        """Start again the fetching that librdkafka has given up, which takes a new assignment."""
+        if self._options.is_incremental:
+            self._client.incremental_unassign([partition.at() for partition in partitions])
+        else:
+            partitions = self.partitions.values()
+        for partition in partitions:
+            partition.must_seek = True
+        self._assign(partitions)
+
+    def forget_stragglers(self) -> None:
+        self.straggling[:] = [partition for partition in self.straggling if partition.running]
+
+    def _assign(self, partitions: Collection[Partition]) -> None:
+        assign = self._client.incremental_assign if self._options.is_incremental else self._client.assign
+        assign([partition.at_assignment() for partition in partitions])
+        for partition in partitions:
+            partition.is_paused = partition.must_seek
+        self._client.pause([partition.at() for partition in partitions if partition.is_paused])
+        # A pause outlives an assignment.
+        self._client.resume([partition.at() for partition in partitions if not partition.is_paused])
+
+    def _commit_last(self, partitions: Collection[Partition]) -> None:
+        # Kafka would take a deleted topic's offsets for the new one's.
+        self._identities.check({partition.topic for partition in partitions})
+        # Where records were taken for a commit that failed, committing now would only lose them.
+        own = [p for p in partitions if not p.is_fenced and not self._dispatcher.has_uncommitted(p)]
+        failed = self._commits.now(p for p in own if self._identities.exists(p))
+        if failed is not None and self._stopping.is_asked and not self._options.commits_first:
+            self._stopping.fail(KafkaException(failed))
+
+    def _adopt(self, partition: Partition) -> None:
+        earlier = [old for old in self.straggling if old.place == partition.place]
+        self._scheduler.succeed(partition, [job for old in earlier for job in old.running.copy()])
+        self.partitions[partition.place] = partition
+
+    def _forget(self, partition: Partition) -> None:
+        self._dispatcher.drop(partition)
+        self.straggling.append(partition)
+        del self.partitions[partition.place]

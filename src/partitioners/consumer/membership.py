@@ -1,0 +1,101 @@
+"""A consumer's place in its group: the subscription, and what each rebalance does."""
+
+import functools
+from collections.abc import Callable
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from partitioners.cluster import retry
+from partitioners.consumer.assignment import Assignment
+from partitioners.consumer.ends import Ends
+from partitioners.consumer.errors import Rebalanced
+from partitioners.consumer.identities import Identities
+from partitioners.consumer.options import OWN_DEAD_LETTERS, Options
+from partitioners.consumer.starts import Starts
+from partitioners.consumer.stopping import Stopping
+from partitioners.errors import ConfigError
+
+_ASSIGN_PATIENCE = 60.0
+_REJOIN_AFTER_FENCE = 3.0
+
+
+class Membership:
+    def __init__(
+        self,
+        client: Consumer,
+        options: Options,
+        assignment: Assignment,
+        starts: Starts,
+        identities: Identities,
+        ends: Ends | None,
+        stopping: Stopping,
+    ) -> None:
+        #: Whether a callback would run inside a poll.
+        self.is_polling = False
+        self._client, self._options, self._assignment = client, options, assignment
+        self._starts, self._identities, self._ends, self._stopping = starts, identities, ends, stopping
+        self._rejoin_at: float | None = None
+
+    def join(self) -> None:
+        self._client.subscribe(
+            self._options.topics,
+            on_assign=self._guarded(self._on_assign),
+            on_revoke=self._guarded(functools.partial(self._on_revoke, commit=True)),
+            on_lost=self._guarded(functools.partial(self._on_revoke, commit=False)),
+        )
+
+    def rejoin_if_fenced(self, now: float) -> None:
+        """Usually a revocation is on its way. If not, a late claim fenced us, and a rejoin mends that."""
+        if not any(partition.is_fenced for partition in self._assignment.partitions.values()):
+            self._rejoin_at = None
+        elif self._rejoin_at is None:
+            self._rejoin_at = now + _REJOIN_AFTER_FENCE
+        elif now > self._rejoin_at:
+            self._rejoin_at = None
+            self._client.unsubscribe()
+            self.join()
+
+    def _on_assign(self, assigned: list[TopicPartition]) -> None:
+        if self._stopping.is_asked:  # as inside `close`, where no `Rebalanced` could follow a look-up
+            return
+        places = [(each.topic, each.partition) for each in assigned]
+        if self._ends is None and any(topic == self._options.dead_letter for topic, _ in places):
+            raise ConfigError(OWN_DEAD_LETTERS)
+        try:
+            opened = retry.retrying(
+                lambda: self._starts.open(places), _ASSIGN_PATIENCE, self._is_passing, self._options.report
+            )
+        except Exception:
+            if not self._stopping.is_asked:
+                raise
+        if self._stopping.is_asked:
+            return
+        if self._ends is not None:
+            self._ends.on_assign(opened)
+        self._assignment.take(opened)
+        if self._options.on_assign:
+            self._options.on_assign([partition.at(partition.position) for partition in opened])
+
+    def _on_revoke(self, revoked: list[TopicPartition], *, commit: bool) -> None:
+        found = (self._assignment.partitions.get((each.topic, each.partition)) for each in revoked)
+        self._assignment.release([partition for partition in found if partition is not None], commit=commit)
+
+    def _is_passing(self, error: Exception) -> bool:
+        return not self._stopping.is_asked and not (
+            isinstance(error, KafkaException) and error.args[0].fatal()
+        )
+
+    def _guarded(self, callback: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
+        def guarded(client: Consumer, partitions: list[TopicPartition]) -> None:
+            try:
+                self._identities.confirm()  # since a revocation runs records that this poll has taken
+                # librdkafka has paused those that we keep, which can swallow its word that one has failed.
+                for partition in self._assignment.partitions.values():
+                    partition.must_seek = True
+                callback(partitions)
+            except BaseException as error:
+                self._stopping.fail(error)
+            if self.is_polling:
+                raise Rebalanced
+
+        return guarded

@@ -1,0 +1,94 @@
+"""Reads topics' ids and cleanup policies on the side client, in a thread of its own."""
+
+import math
+import threading
+from collections.abc import Callable
+
+from confluent_kafka import KafkaError, KafkaException
+
+from partitioners.cluster import retry, topics
+from partitioners.cluster.side import SideClient
+from partitioners.producer.notices import Notices
+from partitioners.producer.routes import Topic
+from partitioners.producer.worker import Worker
+
+# An id that is too old could make a short reply look like a new topic.
+_LIFETIME = 60.0
+_SLOWEST_RETRY = 5.0
+# It may be stuck in the user's oauth_cb.
+_STOP_WAIT = 1.0
+_REFUSALS = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
+)
+
+
+class Describer:
+    """`on_news` is called with `changed` held, which also guards the topics."""
+
+    def __init__(
+        self,
+        side: SideClient,
+        changed: threading.Condition,
+        on_news: Callable[[Topic], None],
+        notices: Notices,
+    ) -> None:
+        self._side, self._changed, self._on_news = side, changed, on_news
+        self._due: dict[str, Topic] = {}
+        self._described_at: dict[str, float] = {}
+        self._failures = 0
+        # The garbage collector could free the side client on one of its own threads, which aborts.
+        self._worker = Worker("partitioners-describe", self._step, notices.on_failure, finish=side.close)
+        self._worker.start()
+
+    def on_reply(self, topic: Topic, now: float) -> None:
+        """Describe the topic if its view asks for that, or it is time."""
+        name = topic.view.name
+        if topic.view.wants_description or now > self._described_at.get(name, -math.inf) + _LIFETIME:
+            topic.view.wants_description, self._described_at[name], self._due[name] = False, now, topic
+            self._worker.poke()
+
+    def stop(self) -> None:
+        self._worker.stop()
+        self._side.cancel()
+        self._worker.join(_STOP_WAIT)
+
+    def _step(self) -> float | None:
+        with self._changed:
+            # At exit, only what a caller is waiting for.
+            asked = {n: t for n, t in self._due.items() if t.awaits_cleanup or not self._worker.exiting}
+            self._due = {}
+        unanswered = set(asked)
+        try:
+            unanswered = self._describe(asked)
+        except KafkaException:  # the side client could not be made
+            if not self._worker.stopped:
+                raise
+        finally:
+            with self._changed:
+                self._due |= {name: asked[name] for name in unanswered}
+        self._failures = self._failures + 1 if unanswered else 0
+        return retry.pause(self._failures, _SLOWEST_RETRY) if unanswered else None
+
+    def _describe(self, asked: dict[str, Topic]) -> set[str]:
+        """Return the topics to ask about again."""
+        policies = topics.are_compacted(self._side, [n for n, topic in asked.items() if topic.splits_keys])
+        with self._changed:
+            for name, answer in policies.items():
+                if isinstance(answer, bool) or answer.args[0].code() in _REFUSALS:
+                    asked[name].view.on_cleanup(answer if isinstance(answer, bool) else answer.args[0])
+                    self._on_news(asked[name])
+        unanswered = {name for name, topic in asked.items() if topic.awaits_cleanup}
+        described = topics.describe(self._side, asked)
+        with self._changed:
+            for name, found in described.items():
+                if isinstance(found, topics.Description):
+                    asked[name].view.on_description(found)
+                    self._on_news(asked[name])
+                elif found.args[0].code() < 0:  # no answer at all
+                    unanswered.add(name)
+        return unanswered
