@@ -166,6 +166,7 @@ def test_with_its_leader_epoch_the_broker_finds_the_cut(new_topic, protocol):
     assert [(each.reached, each.resumed_at, each.is_known) for each in reports] == [(13, 10, True)]
 
 
+@pytest.mark.own_broker
 def test_records_that_a_new_leader_wrote_over_the_cut_are_not_skipped(new_topic, broker):
     topic = new_topic()
     topic.send("k" * 5)
