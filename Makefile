@@ -27,6 +27,7 @@ lint: $(TOOLS)
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint src/_native/*/*.pyx src/_native/*/*.pxd
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(TOOLS)
 	$(BIN)/pytest -q benchmarks --ignore=benchmarks/slow --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
