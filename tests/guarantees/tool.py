@@ -14,11 +14,11 @@ GROWTH_TOPIC = "partitioners-growth"
 def run(settings, *arguments, status=0):
     """Return what it printed as JSON."""
     pairs = [f"-X{name}={value}" for name, value in settings.items()]
-    out, err = io.StringIO(), io.StringIO()
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         ended_with = commands.run([*map(str, arguments), "--json", *pairs])
-    assert ended_with == status, err.getvalue()
-    return json.loads(out.getvalue())
+    assert ended_with == status, err.buffer.getvalue().decode()
+    return json.loads(out.buffer.getvalue())
 
 
 def grow(kafka, topic, count, login):
