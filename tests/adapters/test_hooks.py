@@ -101,4 +101,5 @@ adapters.for_aiokafka("java")
 adapters.for_kafka_python("java")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 1
     assert done.stderr.splitlines()[-1].endswith("pip install kafka-python")

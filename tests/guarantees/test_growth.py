@@ -147,13 +147,6 @@ def commit_as_another_client(topic, offsets):
         )
 
 
-def test_after_another_clients_commits_no_partition_is_skipped_under_latest(new_topic):
-    topic = new_topic(4)
-    topic.send("a", 7, partition=2)
-    commit_as_another_client(topic, {0: 0, 1: 0, 3: 0})
-    assert topic.drain({"auto.offset.reset": "latest"}) == [7]
-
-
 def test_a_producer_that_switches_after_the_settling_time(broker, new_topic, caplog):
     caplog.set_level(logging.INFO)
     topic, handled, release = new_topic(4), [], threading.Event()

@@ -6,7 +6,7 @@ import pytest
 
 from partitioners import ConfigError, MetadataError, Producer, analysis
 from partitioners.consumer import SqlStore
-from tests.guarantees import naive, tool
+from tests.guarantees import history, naive, tool
 from tests.guarantees.checker import EXACTLY_ONCE, check
 from tests.guarantees.writers import finish, streaming, writers_for
 from tests.support import ledger
@@ -76,8 +76,8 @@ def test_a_consumer_with_a_store_and_dead_letters_follows_a_growth(broker, topic
 
 def test_the_command_grows_a_topic_and_a_later_group_learns_of_it(broker, topic, login):
     as_text = broker.as_principal(USER) if "oauth_cb" in login else login  # a command takes no callback
-    sent, handled = tool.grow_between_two_producers(broker, topic, as_text), []
-    topic.consumer(tool.slow_on_old_partitions(handled)).run(until_end=True)
+    sent, handled = history.grow_between_two_producers(broker, topic, as_text), []
+    topic.consumer(history.slow_on_old_partitions(handled)).run(until_end=True)
     check(sent, handled, EXACTLY_ONCE)
     assert tool.run(as_text, "plan", "--topic", topic.name)["records"] == len(handled)
     assert tool.run(as_text, "audit", topic.name, status=1)["causes"] == ["topic_grew"]

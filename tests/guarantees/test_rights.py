@@ -4,7 +4,7 @@ import pytest
 
 from partitioners import ConfigError, Producer
 from partitioners.consumer import SqlStore
-from tests.guarantees import rights, tool
+from tests.guarantees import history, rights, tool
 from tests.guarantees.checker import EXACTLY_ONCE, check
 from tests.guarantees.writers import Writer, finish, streaming
 from tests.support.broker import wait_until
@@ -77,13 +77,13 @@ def consume_across_a_growth(site):
     with streaming([writer]):
         wait_until(lambda: writer.knows(6))
     sent = finish([writer])
-    site.topic.consumer(tool.slow_on_old_partitions(handled), site.reading).run(until_end=True)
+    site.topic.consumer(history.slow_on_old_partitions(handled), site.reading).run(until_end=True)
     check(sent, handled, EXACTLY_ONCE)
 
 
 def start_after_grow(site):
-    sent, handled = tool.grow_between_two_producers(site.kafka, site.topic, site.topic.servers), []
-    site.topic.consumer(tool.slow_on_old_partitions(handled), site.reading).run(until_end=True)
+    sent, handled = history.grow_between_two_producers(site.kafka, site.topic, site.topic.servers), []
+    site.topic.consumer(history.slow_on_old_partitions(handled), site.reading).run(until_end=True)
     check(sent, handled, EXACTLY_ONCE)
 
 
@@ -155,3 +155,13 @@ def test_a_feature(broker, new_topic, tmp_path, feature, withheld):
 @pytest.mark.parametrize(("feature", "withheld"), list(cases(lambda feature: feature == FIRST_GROW)))
 def test_a_cluster_that_has_never_had_a_growth(own_nodes, new_topic, tmp_path, feature, withheld):
     attempt(own_nodes, new_topic, tmp_path, feature, withheld)
+
+
+def test_a_producer_says_once_that_it_may_not_check_for_compaction(broker, new_topic, tmp_path, caplog):
+    site = Site(broker, new_topic, tmp_path, rights.documented()["Produce"])
+    with site.producer({"partitioner": "round_robin", "topic.metadata.refresh.interval.ms": 100}) as producer:
+        deliver(producer, site.topic.name, ["k"])
+        for count in (5, 6):  # each proves a further refresh
+            broker.grow_topic(site.topic.name, count)
+            wait_until(lambda last=count - 1: last in deliver(producer, site.topic.name, ["k"] * 6))
+    assert [r.levelname for r in caplog.records if "DescribeConfigs" in r.getMessage()] == ["WARNING"]

@@ -1,12 +1,11 @@
-"""Runs the `partitioners` command, and leaves a growth that only the command has recorded."""
+"""Runs the `partitioners` command."""
 
 import contextlib
 import io
 import json
-import time
 
 from partitioners.cli import commands
-from tests.guarantees.writers import STABLE, Writer, finish
+from tests.guarantees.writers import STABLE
 
 GROWTH_TOPIC = "partitioners-growth"
 
@@ -26,25 +25,3 @@ def grow(kafka, topic, count, login):
     assert (result["grown"], result["recorded"]) == (True, True)
     kafka.wait_for_size(topic.name, count)
     topic.partitions = count
-
-
-def grow_between_two_producers(kafka, topic, login):
-    """Neither producer sees the count change, so there is no header. Returns what they sent."""
-    writer = Writer(topic, "a", 3_600_000)
-    writer.burst(10)
-    writer.producer.close()
-    grow(kafka, topic, 6, login)
-    writer.restart()
-    writer.burst(3)
-    return finish([writer])
-
-
-def slow_on_old_partitions(handled):
-    """A handler under which a new partition's records overtake, unless the consumer holds them back."""
-
-    def handler(message, connection=None):
-        if message.partition() < STABLE["partitioner.base"]:
-            time.sleep(0.01)
-        handled.append((message.key().decode(), int(message.value())))
-
-    return handler
