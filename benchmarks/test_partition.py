@@ -1,5 +1,7 @@
 """One call for one key. Every figure includes the Python loop that makes the calls."""
 
+import itertools
+
 import confluent_kafka
 import mmh3
 import pytest
@@ -61,8 +63,12 @@ def test_other_strategies(race):
 
 
 def test_weighted_set_up(race):
+    lightest = itertools.count(1)  # new weights each time, since their table is cached
+
     def set_up():
-        weighted = partitioners.create({"partitioner": "weighted", "partitioner.weights": range(1, 1001)})
+        first = next(lightest)
+        weights = range(first, first + 1000)
+        weighted = partitioners.create({"partitioner": "weighted", "partitioner.weights": weights})
         weighted.check_count(1000)
         return weighted
 
