@@ -1,14 +1,24 @@
 """A log that no longer holds the group's position: made again, cut, or expired."""
 
 import threading
+import time
 from contextlib import closing, nullcontext
 
 import pytest
 import sqlalchemy as sa
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from partitioners import Producer
-from partitioners.consumer import LogCut, OrderedConsumer, RecordsExpired, SqlStore, TopicRecreated
+from partitioners.consumer import (
+    LogCut,
+    OrderedConsumer,
+    RecordsExpired,
+    SqlStore,
+    TopicRecreated,
+    assignment,
+    identities,
+    troubles,
+)
 from partitioners.consumer.checkpoint import Checkpoint
 from tests.support.broker import wait_until
 from tests.support.clients import read_all
@@ -216,3 +226,119 @@ def test_records_that_expire_under_a_running_consumer_stop_no_partition(new_topi
     wait_until(lambda: 1001 in seen)
     assert seen == [1000, *range(10), *range(90, 100), 1001]
     assert [report.offsets for report in reports] == [range(10, 90)]
+
+
+@pytest.mark.own_broker
+def test_a_topic_that_had_changed_leader_is_read_when_it_is_made_again(new_topic, broker):
+    topics = {protocol: (new_topic(), []) for protocol in PROTOCOLS}
+    broker.kill()
+    broker.start()
+    for protocol, (topic, seen) in topics.items():
+        topic.send("k" * 20)
+        topic.start(lambda message, seen=seen: seen.append(int(message.value())), PROTOCOLS[protocol])
+    for topic, seen in topics.values():
+        wait_until(lambda seen=seen: len(seen) == 20, 60)
+        recreate(broker, topic)
+        topic.send("k" * 50, 20)
+    for _, seen in topics.values():
+        wait_until(lambda seen=seen: seen == list(range(70)), 60)
+
+
+def test_a_backlog_of_the_old_topic_is_not_committed_into_the_new_one(new_topic, broker):
+    topic, turns, (reports, hook) = new_topic(), threading.Semaphore(1), noting(TopicRecreated)
+    topic.send("k" * 100)
+    topic.start(lambda message: int(message.value()) >= 100 or turns.acquire(), RARELY, **hook)
+    wait_until(lambda: topic.committed() == [1])
+    with pytest.MonkeyPatch.context() as patch:  # so that nothing but the commit can find it out
+        patch.setattr(identities.Identities, "check_all_if_due", lambda *_: None)
+        patch.setattr(troubles.Troubles, "on_error", lambda *_: None)
+        recreate(broker, topic)
+        wait_until(lambda: turns.release() or reports)
+    turns.release(100)
+    wait_until(lambda: topic.committed() == [0])
+
+
+def test_records_wait_while_the_id_cannot_be_checked(new_topic, broker, monkeypatch):
+    topic, seen, errors = new_topic(), [], []
+    topic.send("k" * 20)
+    consumer = topic.start(
+        lambda m: seen.append(int(m.value())), RARELY, on_error=lambda e, _: errors.append(e)
+    )
+    wait_until(lambda: topic.committed() == [20])
+    timed_out = KafkaException(KafkaError(KafkaError._TIMED_OUT))
+    monkeypatch.setattr(identities.topics, "describe", lambda _, names, *__: dict.fromkeys(names, timed_out))
+    recreate(broker, topic)
+    topic.send("k" * 50, 20)
+    wait_until(lambda: any("id cannot be checked" in str(error) for error in errors))
+    monkeypatch.undo()
+    wait_until(lambda: len(seen) >= 70)
+    consumer.finish()
+    assert seen == list(range(70))
+
+
+@pytest.mark.parametrize("protocol", ["cooperative", "KIP-848"])
+def test_no_handler_runs_while_a_stopped_partition_is_assigned_again(
+    new_topic, broker, protocol, monkeypatch
+):
+    """That can answer a revocation, and so hand any partition to another member."""
+    topic, running, at_refetch, seen = new_topic(2), set(), [], []
+    real = assignment.Assignment.refetch
+    monkeypatch.setattr(
+        assignment.Assignment, "refetch", lambda *a: at_refetch.append(len(running)) or real(*a)
+    )
+    topic.send(map(str, range(3000)), partition=1)
+    topic.send("kk", 5000, partition=0)
+    commit(topic.config, topic.name, 0)
+    for done in broker.admin.delete_records([TopicPartition(topic.name, 0, 1)]).values():
+        done.result()
+
+    def handler(message):
+        running.add(message.value())
+        time.sleep(0.005)
+        seen.append(int(message.value()))
+        running.remove(message.value())
+
+    topic.consumer(handler, PROTOCOLS[protocol]).run(until_end=True)
+    assert (sorted(seen), set(at_refetch)) == ([*range(3000), 5001], {0})
+
+
+def test_until_end_returns_if_its_topic_is_deleted(new_topic, broker):
+    topic, deleted = new_topic(), []
+    topic.send("k" * 100)
+
+    def handler(message):
+        if not deleted:
+            deleted.append(broker.delete_topic(topic.name))
+
+    consumer = topic.consumer(handler, max_buffered_records=10)
+    consumer.run(until_end=True)
+    assert consumer.stats()["handled"] < 100
+
+
+@pytest.mark.own_broker
+def test_a_store_finds_the_cut_with_no_commit_in_kafka(new_topic, broker, engine):
+    topic, (reports, hook) = new_topic(), noting(LogCut)
+    topic.send("k" * 5)
+    assert len(topic.drain(store=SqlStore(engine))) == 5
+    broker.admin.delete_consumer_groups([topic.name])[topic.name].result()
+    with engine.begin() as connection:  # as if it had also handled three records that the log then lost
+        lost = f"UPDATE partitioners_progress_v1 SET next_offset = 8 WHERE topic = '{topic.name}'"
+        connection.execute(sa.text(lost))
+    broker.kill()
+    broker.start()
+    topic.send("k" * 5, 5)
+    assert topic.drain(store=SqlStore(engine), **hook) == [5, 6, 7, 8, 9]
+    assert topic.drain(store=SqlStore(engine), **hook) == []
+    assert [(report.reached, report.resumed_at) for report in reports] == [(8, 5)]
+
+
+@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+def test_a_leader_epoch_is_not_believed_after_a_claim_by_the_first_release(engine):
+    store, place = SqlStore(engine), ("group", "topic", 0, Checkpoint(0))
+    store.claim(*place)
+    with engine.begin() as connection:
+        connection.execute(sa.text("UPDATE partitioners_leaders_v1 SET leader_epoch = 7"))
+    assert store.claim(*place).leader_epoch == 7
+    with engine.begin() as connection:
+        connection.execute(sa.text("UPDATE partitioners_progress_v1 SET epoch = epoch + 1"))
+    assert store.claim(*place).leader_epoch is None

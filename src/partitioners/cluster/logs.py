@@ -2,7 +2,7 @@
 
 import time
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from partitioners.cluster import topics
 from partitioners.cluster.side import TIMEOUT, SideClient
@@ -15,7 +15,9 @@ def read_whole(side: SideClient, topic: str) -> list[bytes] | None:
     if reply.error is None and 0 in reply.leaderless:
         raise _unreadable(topic, "it has no leader")
     values: list[bytes] = []
-    code = _read_into(values, side, topic) if reply.error is None else reply.error
+    if (code := reply.error) is None:
+        with side.reader() as reader:
+            code = _read_into(values, reader, topic)
     if code == KafkaError._PARTITION_EOF or reason_for(code) == "missing":
         return values
     if reason_for(code) == "forbidden":
@@ -23,9 +25,9 @@ def read_whole(side: SideClient, topic: str) -> list[bytes] | None:
     raise _unreadable(topic, KafkaError(code).str())
 
 
-def _read_into(values: list[bytes], side: SideClient, topic: str) -> int:
+def _read_into(values: list[bytes], reader: Consumer, topic: str) -> int:
     """Return the code of the event that ended the reading."""
-    reader, heard_at = side.reader(), time.monotonic()
+    heard_at = time.monotonic()
     reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     try:
         while (left := heard_at + TIMEOUT - time.monotonic()) > 0:

@@ -43,9 +43,8 @@ def group_offsets(side: SideClient, topic: str, numbers: Collection[int]) -> dic
     """As `committed`, from any thread: a consumer's own handle serves one thread at a time."""
     if not numbers:
         return {}
-    reader = side.reader()
-    reader.poll(0)  # or its errors would pile up
-    return {n: found.offset for (_, n), found in committed(reader, [(topic, n) for n in numbers]).items()}
+    with side.reader() as reader:
+        return {n: found.offset for (_, n), found in committed(reader, [(topic, n) for n in numbers]).items()}
 
 
 def high_watermarks(side: SideClient, topic: str, numbers: Collection[int]) -> dict[int, int]:

@@ -43,11 +43,13 @@ class SideClient:
         self.has_controller = False
         #: The count of each topic that the admin client has cached, which it would trust for too long.
         self.cached_counts: dict[str, int] = {}
+        #: Its last call failed, so it may be asking a broker that is gone.
+        self.is_unsure = False
         self._is_closed = False
         self._errors = _LastError()
         self._config = connection_settings(config) | _OWN | {"error_cb": self._errors}
         self._brokers = ""
-        self._opening = threading.Lock()
+        self._opening, self._reading = threading.Lock(), threading.Lock()
         self._admin: AdminClient | None = None
         self._reader: Consumer | None = None
 
@@ -65,7 +67,7 @@ class SideClient:
         """Take note of what any client heard of the brokers."""
         if metadata.brokers:
             self._brokers = ",".join(map(_address, metadata.brokers.values()))
-            self.has_controller = metadata.controller_id in metadata.brokers
+            self.has_controller |= metadata.controller_id in metadata.brokers
 
     def admin(self) -> AdminClient:
         with self._opening:
@@ -76,11 +78,14 @@ class SideClient:
         admin.poll(0)  # or its errors would pile up
         return admin
 
-    def reader(self) -> Consumer:
-        with self._opening:
+    @contextlib.contextmanager
+    def reader(self) -> Iterator[Consumer]:
+        """Lend it to one thread at a time, since a poll takes whatever has come."""
+        with self._reading:
             if self._reader is None:
                 self._reader = self._open(Consumer, _READING | {"group.id": self.group})
-            return self._reader
+            self._reader.poll(0)  # or its errors would pile up
+            yield self._reader
 
     def results(self, asked: Mapping[K, "futures.Future[T]"], timeout: float) -> dict[K, T | KafkaException]:
         """Wait for an admin call's answers. `cancel` ends the wait."""
@@ -93,6 +98,7 @@ class SideClient:
         found = {name: _outcome(future) for name, future in asked.items()}
         if any(isinstance(outcome, KafkaException) for outcome in found.values()):
             self.cached_counts.clear()
+            self.is_unsure = True
         return found
 
     @contextlib.contextmanager

@@ -46,6 +46,8 @@ def partitions(side: SideClient, topic: str, timeout: float = TIMEOUT, lister: L
             return KafkaError.TOPIC_EXCEPTION
 
     cluster = blocking(metadata)
+    if cluster == KafkaError._DESTROY:  # librdkafka drops a bootstrap broker once it knows the real ones
+        cluster = blocking(metadata)
     if isinstance(cluster, int):
         return Reply(error=cluster)
     side.learn(cluster)
@@ -80,6 +82,9 @@ def describe(
     """Ask about all the topics in one request. A cluster with no admin calls gives no entry."""
     if not topics or not side.has_controller:
         return {}
+    if side.is_unsure:  # any answer names a live broker to ask
+        side.is_unsure = False
+        partitions(side, next(iter(topics)), timeout)
     asked = side.admin().describe_topics(TopicCollection(list(topics)), request_timeout=timeout)
     return {
         topic: found

@@ -41,7 +41,7 @@ class Assignment:
         for partition in partitions:
             self._adopt(partition)
         # Without this, a crash under `latest` would skip whatever arrives before the next start.
-        self._commits.now(partition for partition in partitions if partition.committed is None)
+        self._commits.now([partition for partition in partitions if partition.committed is None])
 
     def release(self, partitions: Collection[Partition], *, commit: bool) -> None:
         if not partitions:
@@ -64,8 +64,7 @@ class Assignment:
         partition = Partition(old.topic, old.number, start)
         partition.must_seek, partition.is_paused, partition.end = True, old.is_paused, old.end
         partition.is_open = not self._stopping.is_asked
-        if not old.is_superseded:
-            partition.leader_epoch, partition.read_to = old.leader_epoch, min(old.read_to, offset)
+        partition.leader_epoch, partition.read_to = old.leader_epoch, min(old.read_to, offset)
         if store := self._options.store:
             try:
                 partition.epoch = store.restart(
@@ -83,7 +82,14 @@ class Assignment:
         self._scheduler.skip_to(partition, offset)
 
     def refetch(self, partitions: Collection[Partition]) -> None:
-        """Start again the fetching that librdkafka has given up, which takes a new assignment."""
+        """Start again the fetching that librdkafka has given up, which takes a new assignment.
+
+        librdkafka would take that as our answer to a revocation that we have yet to poll. So no handler may
+        be running, and none may start before the next poll.
+        """
+        self._commits.now(
+            [partition for partition in self.partitions.values() if self._may_commit(partition)]
+        )
         if self._options.is_incremental:
             self._client.incremental_unassign([partition.at() for partition in partitions])
         else:
@@ -105,13 +111,15 @@ class Assignment:
         self._client.resume([partition.at() for partition in partitions if not partition.is_paused])
 
     def _commit_last(self, partitions: Collection[Partition]) -> None:
-        # Kafka would take a deleted topic's offsets for the new one's.
+        # Whatever the time since the last check, because no later commit of ours can put this one right.
         self._identities.check({partition.topic for partition in partitions})
-        # Where records were taken for a commit that failed, committing now would only lose them.
-        own = [p for p in partitions if not p.is_fenced and not self._dispatcher.has_uncommitted(p)]
-        failed = self._commits.now(p for p in own if self._identities.exists(p))
+        failed = self._commits.now([partition for partition in partitions if self._may_commit(partition)])
         if failed is not None and self._stopping.is_asked and not self._options.commits_first:
             self._stopping.fail(KafkaException(failed))
+
+    def _may_commit(self, partition: Partition) -> bool:
+        """Where records were taken for a commit that failed, committing now would only lose them."""
+        return not partition.is_fenced and not self._dispatcher.has_uncommitted(partition)
 
     def _adopt(self, partition: Partition) -> None:
         earlier = [old for old in self.straggling if old.place == partition.place]

@@ -1,7 +1,7 @@
 """Commits each partition's checkpoint, to Kafka and to the store."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from partitioners.cluster import retry
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced
+from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 
@@ -26,9 +27,14 @@ _LONGEST_UNANSWERED = 60
 
 class Commits:
     def __init__(
-        self, client: Consumer, options: Options, assigned: Callable[[], Iterable[Partition]]
+        self,
+        client: Consumer,
+        options: Options,
+        identities: Identities,
+        assigned: Callable[[], Iterable[Partition]],
     ) -> None:
         self._client, self._options, self._assigned = client, options, assigned
+        self._identities = identities
         self._unanswered_since: float | None = None
         self._sends_epochs = True
         self._saver = ThreadPoolExecutor(1, "partitioners-store")
@@ -39,6 +45,9 @@ class Commits:
         if self._unanswered_since and time.monotonic() - self._unanswered_since < _LONGEST_UNANSWERED:
             return
         changed = [(p, now) for p in self._assigned() if p.is_open and (now := p.checkpoint()) != p.committed]
+        # Kafka would take a deleted topic's offsets for the new one's.
+        self._identities.check_if_doubtful({partition.topic for partition, _ in changed})
+        changed = [(p, now) for p, now in changed if not p.is_superseded and self._identities.exists(p)]
         if not changed:
             return
         if self._options.store and (self._saving is None or self._saving.done()):
@@ -58,9 +67,10 @@ class Commits:
         if callback := self._options.config.get("on_commit"):
             callback(error, partitions)
 
-    def now(self, partitions: Iterable[Partition]) -> KafkaError | None:
+    def now(self, partitions: Collection[Partition]) -> KafkaError | None:
         """Commit and wait. Return the error, if it failed."""
-        checkpoints = [(partition, partition.checkpoint()) for partition in partitions]
+        self._identities.check_if_doubtful({partition.topic for partition in partitions})
+        checkpoints = [(p, p.checkpoint()) for p in partitions if self._identities.exists(p)]
         if self._options.store and checkpoints:
             self._saver.submit(self._save, checkpoints)
         if self._unanswered_since is None:

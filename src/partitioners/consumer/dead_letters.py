@@ -64,7 +64,10 @@ class DeadLetters:
                         text, message.topic(), message.partition(), message.offset(), self._topic, cause
                     )
             if error is not None:
-                raise KafkaException(error)
+                problem = f"the dead_letter topic {self._topic!r} did not take a record: {error.str()}"
+                if error.code() in _TOO_LARGE:
+                    problem += ". Raise its max.message.bytes, or leave compression.type unset"
+                raise KafkaException(KafkaError(error.code(), problem))
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ from typing import Any
 
 from partitioners.consumer.commits import Commits
 from partitioners.consumer.errors import Fenced
+from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.scheduler import Job, Scheduler
@@ -21,10 +22,18 @@ _JOBS_PER_WORKER = 8
 
 class Dispatcher:
     def __init__(
-        self, options: Options, scheduler: Scheduler, workers: Workers, commits: Commits, stopping: Stopping
+        self,
+        options: Options,
+        scheduler: Scheduler,
+        workers: Workers,
+        commits: Commits,
+        identities: Identities,
+        stopping: Stopping,
     ) -> None:
         self._options, self._scheduler, self._workers = options, scheduler, workers
-        self._commits, self._stopping = commits, stopping
+        self._commits, self._identities, self._stopping = commits, identities, stopping
+        #: While this is set, no further job is handed out.
+        self.is_suspended = False
         self._returned: SimpleQueue[Job | None] = workers.returned
         #: Under `at_most_once`, the jobs that wait for their commit.
         self._uncommitted: list[Job] = []
@@ -32,9 +41,14 @@ class Dispatcher:
         is_eager = options.batch_size is None and not options.commits_first
         self._most_jobs = options.workers * (_JOBS_PER_WORKER if is_eager else 1)
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._scheduler.jobs_out
+
     def dispatch(self) -> None:
         now, jobs = time.monotonic(), self._uncommitted
-        while self._scheduler.jobs_out < self._most_jobs and (job := self._scheduler.next_job(now)):
+        most = 0 if self.is_suspended or self._identities.heard else self._most_jobs
+        while self._scheduler.jobs_out < most and (job := self._scheduler.next_job(now)):
             jobs.append(job)
         if self._options.commits_first and self._commits.now({job.queue for job in jobs}) is not None:
             return

@@ -50,8 +50,10 @@ class Ends:
             self._read()
             for partition in own.values():
                 partition.end = self.of(partition)
-            return all(map(_is_done, own.values())) and self._others_are_done(own)
+            there = [partition for partition in own.values() if self._identities.exists(partition)]
+            return all(map(_is_done, there)) and self._others_are_done(own)
         except KafkaException as error:  # as while the group waits for a slow member
+            self._identities.check(self.by_topic)  # a topic that has been deleted holds nothing more
             self._options.report(error)
             return False
 
@@ -59,7 +61,7 @@ class Ends:
         self._unread |= self._existing.intersection(names) - self.by_topic.keys()
 
     def _read(self) -> None:
-        for topic in sorted(self._unread):
+        for topic in sorted(self._unread - self._identities.missing):
             count = topics.existing(self._side, topic, lister=self._client.list_topics).count
             self.by_topic[topic] = offsets.by_number(self._client, topic, range(count), OFFSET_END)
             self._unread.remove(topic)
@@ -74,7 +76,7 @@ class Ends:
             return False
         self._include(matched)
         self._read()
-        subscribed = self.by_topic.keys() & (self._named | matched)
+        subscribed = self.by_topic.keys() & (self._named | matched) - self._identities.missing
         others = {topic: [n for n in self.by_topic[topic] if (topic, n) not in own] for topic in subscribed}
         return all(self._are_handled(topic, numbers) for topic, numbers in others.items() if numbers)
 

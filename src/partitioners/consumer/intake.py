@@ -51,6 +51,7 @@ class Intake:
     def poll(self, timeout: float, *, starved: bool) -> bool:
         """Take what there is room for, and return whether there was anything. `starved`: a worker is idle."""
         if not self._steer(starved):
+            self._identities.confirm()
             return False
         self._polled_at = time.monotonic()
         message = self._client.poll(timeout)

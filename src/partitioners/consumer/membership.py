@@ -32,6 +32,7 @@ class Membership:
     ) -> None:
         #: Whether a callback would run inside a poll.
         self.is_polling = False
+        self.is_leaving = False
         self._client, self._options, self._assignment = client, options, assignment
         self._starts, self._identities, self._ends, self._stopping = starts, identities, ends, stopping
         self._rejoin_at: float | None = None
@@ -56,7 +57,9 @@ class Membership:
             self.join()
 
     def _on_assign(self, assigned: list[TopicPartition]) -> None:
-        if self._stopping.is_asked:  # as inside `close`, where no `Rebalanced` could follow a look-up
+        if (
+            self._stopping.is_asked or self.is_leaving
+        ):  # as inside `close`, where no `Rebalanced` could follow a look-up
             return
         places = [(each.topic, each.partition) for each in assigned]
         if self._ends is None and any(topic == self._options.dead_letter for topic, _ in places):
@@ -88,7 +91,6 @@ class Membership:
     def _guarded(self, callback: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
         def guarded(client: Consumer, partitions: list[TopicPartition]) -> None:
             try:
-                self._identities.confirm()  # since a revocation runs records that this poll has taken
                 # librdkafka has paused those that we keep, which can swallow its word that one has failed.
                 for partition in self._assignment.partitions.values():
                     partition.must_seek = True

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_INVALID, TopicPartition
 
@@ -13,8 +13,10 @@ from partitioners.moves.gate import Gate
 
 
 class Partition(Queue):
-    def __init__(self, topic: str, number: int, start: Checkpoint, finished: Iterable[int] = ()) -> None:
+    def __init__(self, topic: str, number: int, start: Checkpoint, finished: Collection[int] = ()) -> None:
         super().__init__(OffsetTracker(start, finished))
+        #: Where the records that were done before this assignment end.
+        self.reached_at_start = max([start.end, *(offset + 1 for offset in finished)])
         self.topic, self.number = topic, number
         self.place = topic, number
         self.first_count = start.first_count
@@ -40,6 +42,7 @@ class Partition(Queue):
         self.committed: Checkpoint | None = None
         #: Its number in the store, which fences earlier owners.
         self.epoch = 0
+        self.stored_leader_epoch: int | None = None
         self.is_fenced = False
         #: The offsets whose lane could not be read, with the reason.
         self.unreadable: dict[int, Exception] = {}

@@ -1,4 +1,4 @@
-"""Finds a new position where the log no longer holds ours: it has expired, was cut, or is a new topic's."""
+"""Finds a new position where the log no longer holds ours: it has expired or was cut."""
 
 import time
 
@@ -7,11 +7,13 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException
 from partitioners.cluster import offsets, retry
 from partitioners.cluster.side import SideClient
 from partitioners.consumer.assignment import Assignment
+from partitioners.consumer.dispatch import Dispatcher
 from partitioners.consumer.ends import Ends
 from partitioners.consumer.errors import LogCut, RecordsExpired
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.status import Status
 from partitioners.consumer.troubles import Troubles
 
 
@@ -23,12 +25,15 @@ class Recovery:
         options: Options,
         troubles: Troubles,
         assignment: Assignment,
+        dispatcher: Dispatcher,
         identities: Identities,
         ends: Ends | None,
+        status: Status,
     ) -> None:
-        self.expired = 0
         self._client, self._side, self._options, self._troubles = client, side, options, troubles
         self._assignment, self._identities, self._ends = assignment, identities, ends
+        self._dispatcher, self._status = dispatcher, status
+        self._suspended_at: float | None = None
         self._failures, self._due = 0, 0.0
         #: The positions beyond the log's end that the broker has been asked about, with their epochs.
         self._asked: set[tuple[str, int, int, int]] = set()
@@ -40,6 +45,7 @@ class Recovery:
             return
         try:
             self._mend()
+            self._refetch(now)
             self._failures = 0
         except Exception as error:
             if isinstance(error, KafkaException) and error.args[0].fatal():
@@ -55,9 +61,8 @@ class Recovery:
                 del waiting[partition]
             elif trouble.is_stopped:
                 self._stopped.add(partition.place)
-        self._identities.check({partition.topic for partition in waiting})
-        for partition in [p for p in own.values() if p.is_superseded and self._identities.exists(p)]:
-            self._restart(partition, 0)
+        if not self._identities.check({p.topic for p in waiting}) or self._identities.are_clients_stale:
+            return
         for topic in {partition.topic for partition in waiting}:
             troubled = [p for p in waiting if p.topic == topic and self._identities.exists(p)]
             numbers = [partition.number for partition in troubled]
@@ -69,17 +74,27 @@ class Recovery:
                 )
                 waiting.pop(partition, None)
                 partition.is_astray = False
+
+    def _refetch(self, now: float) -> None:
+        """Once the running handlers have ended, as they must for any change of assignment."""
+        own = self._assignment.partitions
         self._stopped &= own.keys()
-        if ready := [own[place] for place in self._stopped if not own[place].is_astray]:
+        ready = [own[place] for place in self._stopped if not own[place].is_astray]
+        if not ready:
+            self._suspended_at = None
+        elif self._suspended_at is None:
+            self._suspended_at = now
+        elif self._dispatcher.is_idle or now - self._suspended_at > self._options.drain_timeout:
             self._assignment.refetch(ready)
             self._stopped -= {partition.place for partition in ready}
+        self._dispatcher.is_suspended = bool(ready)  # so until the next step, after a poll
 
     def _relocate(self, partition: Partition, cut: int | None, low: int, high: int) -> None:
         position, epoch = partition.position, partition.leader_epoch
         if cut is not None:
             self._resume(partition, cut, is_known=True)
         elif position < low:
-            self.expired += low - position
+            self._status.expired += low - position
             self._options.report(RecordsExpired(partition.topic, partition.number, range(position, low)))
             self._assignment.skip_to(partition, low)
         elif position <= high:
@@ -111,11 +126,7 @@ class Recovery:
     def _resume(self, old: Partition, offset: int, *, is_known: bool) -> None:
         reached = max(old.tracker.end, old.read_to, offset)
         old.leader_epoch = old.leader_epoch if is_known else None
-        self._restart(old, offset)
-        self._options.report(LogCut(old.topic, old.number, reached, offset, is_known))
-
-    def _restart(self, old: Partition, offset: int) -> None:
         self._assignment.restart(old, offset)
-        self._troubles.waiting.pop(old, None)
         if self._ends is not None:
             self._ends.on_restart(old.topic)
+        self._options.report(LogCut(old.topic, old.number, reached, offset, is_known))

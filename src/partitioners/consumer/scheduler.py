@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+from partitioners.cluster import retry
 from partitioners.consumer.errors import StoreUnavailable
 from partitioners.consumer.tracker import OffsetTracker
 
@@ -25,7 +26,7 @@ class Retries:
     max_backoff: float
 
     def pause(self, failures: int) -> float:
-        return min(self.backoff * 2.0 ** min(failures - 1, 60), self.max_backoff)
+        return retry.pause(failures, self.max_backoff, self.backoff)
 
 
 class Lane:

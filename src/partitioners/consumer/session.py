@@ -42,6 +42,7 @@ class Session:
         self._status = Status(options, self._scheduler)
         self._partitions: dict[Place, Partition] = {}
         self._straggling: list[Partition] = []
+        self._identities = Identities(options, self._partitions)
 
     def stats(self) -> dict[str, Any]:
         return self._status.stats([*self._partitions.copy().values(), *self._straggling])
@@ -49,43 +50,52 @@ class Session:
     def run(self, until_end: bool) -> None:
         if self.stopping.is_asked:
             return
+        options = self._options
         with contextlib.ExitStack() as closing:
-            self._build(closing, until_end)
-            try:
-                self._loop()
-            except BaseException as error:
-                self.stopping.fail(error)
-            self.stopping.ask()
-            self._assignment.release(list(self._partitions.values()), commit=True)
-            self._status.on_end()
+            dead_letters = closing.enter_context(DeadLetters(options)) if options.dead_letter else None
+            workers = closing.enter_context(contextlib.closing(Workers(options, dead_letters)))
+            while not self.stopping.is_asked:
+                with contextlib.ExitStack() as leaving:
+                    self._connect(leaving, workers, dead_letters, until_end)
+                    self._consume()
         if self.stopping.failure is not None:
             raise self.stopping.failure
 
-    def _build(self, closing: contextlib.ExitStack, until_end: bool) -> None:
-        options, scheduler, partitions, stopping = (
-            self._options,
-            self._scheduler,
-            self._partitions,
-            self.stopping,
-        )
+    def _consume(self) -> None:
+        """Until the run is stopped, or needs new clients."""
+        try:
+            self._loop()
+        except BaseException as error:
+            self.stopping.fail(error)
+        self._membership.is_leaving = True
+        self._assignment.release(list(self._partitions.values()), commit=True)
+        self._status.on_end()
+
+    def _connect(
+        self,
+        closing: contextlib.ExitStack,
+        workers: Workers,
+        dead_letters: DeadLetters | None,
+        until_end: bool,
+    ) -> None:
+        options, scheduler, partitions = self._options, self._scheduler, self._partitions
+        identities, stopping = self._identities, self.stopping
         side = closing.enter_context(SideClient(options.config, options.group))
         side.open_early()
-        dead_letters = closing.enter_context(DeadLetters(options)) if options.dead_letter else None
-        workers = closing.enter_context(contextlib.closing(Workers(options, dead_letters)))
+        identities.use(side)
         client = self._client = Consumer(
             options.client_config() | {"on_commit": lambda *reply: self._commits.on_reply(*reply)}
         )
-        commits = self._commits = Commits(client, options, partitions.values)
+        commits = self._commits = Commits(client, options, identities, partitions.values)
         closing.callback(lambda: commits.close(wait=not stopping.is_hurried))
         closing.callback(client.close)
         if dead_letters is not None:
             dead_letters.check_topic()
-        identities = self._identities = Identities(side, options, partitions)
         patterns, troubles = Patterns(client, side, options), Troubles()
         ends = self._ends = Ends(client, side, options, identities, patterns) if until_end else None
         self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, ends)))
         self._intake = Intake(client, options, scheduler, partitions, identities, troubles, patterns)
-        dispatcher = self._dispatcher = Dispatcher(options, scheduler, workers, commits, stopping)
+        dispatcher = self._dispatcher = Dispatcher(options, scheduler, workers, commits, identities, stopping)
         assignment = self._assignment = Assignment(
             client,
             options,
@@ -99,7 +109,9 @@ class Session:
         )
         starts = Starts(client, side, options, identities, troubles)
         self._membership = Membership(client, options, assignment, starts, identities, ends, stopping)
-        self._recovery = Recovery(client, side, options, troubles, assignment, identities, ends)
+        self._recovery = Recovery(
+            client, side, options, troubles, assignment, dispatcher, identities, ends, self._status
+        )
         stopping.on_ask = self._on_stop
 
     def _on_stop(self) -> None:
@@ -111,7 +123,7 @@ class Session:
         self._membership.join()
         scheduler, dispatcher = self._scheduler, self._dispatcher
         chores_at = commit_at = 0.0
-        while not self.stopping.is_asked:
+        while not (self.stopping.is_asked or self._identities.are_clients_stale):
             dispatcher.dispatch()
             is_idle = not scheduler.jobs_out
             wait = _IDLE_WAIT if is_idle and not scheduler.records else BUSY_WAIT
@@ -141,7 +153,7 @@ class Session:
         partitions = list(self._partitions.values())
         self._surveys.step(partitions)
         self._dispatcher.credit(partitions)
-        self._status.update(self._client, partitions, self._recovery.expired, now)
+        self._status.update(self._client, partitions, now)
         if self._ends is not None and self._ends.are_reached(self._partitions):
             self.stopping.ask()
         self._membership.rejoin_if_fenced(now)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from confluent_kafka import Message
@@ -46,13 +46,29 @@ _PROGRESS = _table(
     sa.Column("checkpoint", sa.Text, nullable=False),
 )
 _DONE = _table("done", _key("part", sa.Integer), _key("done_offset", sa.BigInteger))
+_LEADERS = _table(
+    "leaders",
+    _key("part", sa.Integer),
+    # The claim that keeps this row. Under any other, as the first release's, it is out of date.
+    sa.Column("epoch", sa.BigInteger, nullable=False),
+    # No record that is done had a later one. It is -1 if that is not known.
+    sa.Column("leader_epoch", sa.Integer, nullable=False),
+)
 _IDS = _table(
     "ids", _key("id_sha256", sa.String(64)), sa.Column("seen_at", sa.BigInteger, nullable=False, index=True)
 )
 
 
+class Claim(NamedTuple):
+    epoch: int
+    checkpoint: Checkpoint
+    #: The offsets that are marked as done.
+    finished: list[int]
+    leader_epoch: int | None
+
+
 class SqlStore:
-    """Keeps a group's progress in the handler's own database, in three tables that it creates.
+    """Keeps a group's progress in the handler's own database, in four tables that it creates.
 
     `engine` is a SQLAlchemy engine or URL. The ids that `dedupe` saw are kept for `keep_ids`.
     """
@@ -88,10 +104,8 @@ class SqlStore:
             for row in rows
         }
 
-    def claim(
-        self, group: str, topic: str, number: int, start: Checkpoint, topic_id: str = ""
-    ) -> tuple[int, Checkpoint, list[int]]:
-        """Fence earlier owners. Return our epoch, the checkpoint (or `start`), and the marked offsets."""
+    def claim(self, group: str, topic: str, number: int, start: Checkpoint, topic_id: str = "") -> Claim:
+        """Fence earlier owners. The checkpoint is `start` if the store has none."""
         place = {"group_id": group, "topic": topic, "part": number}
 
         def take() -> Any:
@@ -104,17 +118,22 @@ class SqlStore:
                 own, changes = _PROGRESS.select().filter_by(**place), {"topic_id": topic_id}
                 if ids_differ(connection.execute(own).one().topic_id, topic_id):
                     # The topic was deleted and made again, so what we stored is about other records.
-                    connection.execute(_DONE.delete().filter_by(**place))
+                    for table in (_DONE, _LEADERS):
+                        connection.execute(table.delete().filter_by(**place))
                     changes |= _columns(start)
                 if topic_id:
                     connection.execute(_PROGRESS.update().filter_by(**place).values(changes))
-                return connection.execute(own).one()
+                row = connection.execute(own).one()
+                kept = sa.select(_LEADERS.c.leader_epoch).filter_by(**place, epoch=row.epoch - 1)
+                leader_epoch = connection.scalar(kept.with_for_update())
+                _start_leaders(connection, place, row.epoch, leader_epoch)
+                return row, None if leader_epoch == -1 else leader_epoch
 
-        row = _retrying(IntegrityError, take)
+        row, leader_epoch = _retrying(IntegrityError, take)
         # In a transaction of its own, so that it sees whatever the earlier owner committed before the fence.
         with self._transaction() as connection:
             finished = list(connection.scalars(sa.select(_DONE.c.done_offset).filter_by(**place)))
-        return row.epoch, Checkpoint.decode(row.next_offset, row.checkpoint), finished
+        return Claim(row.epoch, Checkpoint.decode(row.next_offset, row.checkpoint), finished, leader_epoch)
 
     def handle(
         self,
@@ -175,13 +194,16 @@ class SqlStore:
                 )
                 if epoch != partition.epoch:
                     raise Fenced(f"{partition} has been claimed by another consumer")
-                return
+                leader_epoch = _raise_leader(connection, place, partition)
+            partition.stored_leader_epoch = leader_epoch
+            return
 
     def save(self, group: str, partition: Partition, checkpoint: Checkpoint) -> None:
         """Write a checkpoint, and forget the marks before it and the ids that are too old."""
         place = _place(group, partition)
         with self._transaction(partition) as connection:
             _advance(connection, place, partition, **_columns(checkpoint))
+            _raise_leader(connection, place, partition)
             connection.execute(
                 _DONE.delete().filter_by(**place).where(_DONE.c.done_offset < checkpoint.offset)
             )
@@ -197,6 +219,7 @@ class SqlStore:
         with self._transaction() as connection:
             _advance(connection, place, partition, epoch=epoch, topic_id=topic_id, **_columns(start))
             connection.execute(_DONE.delete().filter_by(**place).where(_DONE.c.done_offset >= cut))
+            _start_leaders(connection, place, epoch, None)
         return epoch
 
     @contextlib.contextmanager
@@ -241,6 +264,23 @@ def _mark(
         if rows:
             connection.execute(table.insert(), rows)
     return fresh
+
+
+def _start_leaders(
+    connection: sa.Connection, place: dict[str, Any], epoch: int, leader_epoch: int | None
+) -> None:
+    connection.execute(_LEADERS.delete().filter_by(**place))
+    known = -1 if leader_epoch is None else leader_epoch
+    connection.execute(_LEADERS.insert().values(**place, epoch=epoch, leader_epoch=known))
+
+
+def _raise_leader(connection: sa.Connection, place: dict[str, Any], partition: Partition) -> int | None:
+    """Write the partition's leader epoch if it is new, and return it. The caller has checked its claim."""
+    leader_epoch = partition.leader_epoch if partition.read_to >= partition.reached_at_start else None
+    if leader_epoch is not None and leader_epoch != partition.stored_leader_epoch:
+        lower = _LEADERS.update().filter_by(**place).where(_LEADERS.c.leader_epoch < leader_epoch)
+        connection.execute(lower.values(leader_epoch=leader_epoch))
+    return leader_epoch
 
 
 def _advance(connection: sa.Connection, place: dict[str, Any], partition: Partition, **columns: Any) -> None:

@@ -150,9 +150,9 @@ class Starts:
         return dataclasses.replace(start, first_count=arrivals.first_count, settles_at=settles_at)
 
     def _claim(self, place: Place, start: Checkpoint, commit: Position | None, end: Position) -> Partition:
-        store, epoch, finished = self._options.store, 0, list[int]()
+        store, epoch, finished, leader_epoch = self._options.store, 0, list[int](), None
         if store:
-            epoch, start, finished = store.claim(
+            epoch, start, finished, leader_epoch = store.claim(
                 self._options.group, *place, start, self._identities.of(place[0])
             )
         partition = Partition(*place, start, finished)
@@ -161,14 +161,19 @@ class Starts:
             committed = Checkpoint.decode(commit.offset, commit.metadata)
             partition.committed = committed if committed == start and not store else None
             partition.leader_epoch, partition.read_to = commit.leader_epoch, committed.end
-        self._check(partition, max([start.end, *(offset + 1 for offset in finished)]), end)
+        if leader_epoch is not None:
+            partition.leader_epoch, partition.read_to = leader_epoch, partition.reached_at_start
+        self._check(partition, end)
         return partition
 
-    def _check(self, partition: Partition, reached: int, end: Position) -> None:
-        """See that the log is still the one in which the group reached this offset."""
+    def _check(self, partition: Partition, end: Position) -> None:
+        """See that the log is still the one that the group has read."""
+        reached = partition.reached_at_start
         if reached > end.offset:  # which may be only an open transaction's doing
             high = offsets.high_watermarks(self._side, partition.topic, [partition.number])[partition.number]
             if reached > high:
                 self._troubles.note(partition, high if partition.position <= high else None)
         if partition.leader_epoch not in (None, end.leader_epoch):
             partition.is_in_doubt = partition.must_seek = True
+        elif not partition.is_astray:  # no record so far can be a later leader's than today's
+            partition.leader_epoch, partition.read_to = end.leader_epoch, reached

@@ -14,8 +14,9 @@ _LOG_EVERY = 30.0
 
 class Status:
     def __init__(self, options: Options, scheduler: Scheduler) -> None:
+        self.expired = 0
         self._is_batched, self._scheduler = options.batch_size is not None, scheduler
-        self._snapshot: dict[str, Any] = {"lag": 0, "expired": 0, "waiting": {}}
+        self._snapshot: dict[str, Any] = {"lag": 0, "waiting": {}}
         #: The partitions that are held back, with when their wait was last logged.
         self._held: dict[Partition, float] = {}
 
@@ -31,16 +32,17 @@ class Status:
             "dead": scheduler.dead,
             "in_flight": sum(len(job.entries) if self._is_batched else 1 for job in jobs),
             "buffered": scheduler.records,
+            "expired": self.expired,
             **self._snapshot,
         }
 
-    def update(self, client: Consumer, partitions: Collection[Partition], expired: int, now: float) -> None:
+    def update(self, client: Consumer, partitions: Collection[Partition], now: float) -> None:
         lag = 0
         for partition in partitions:
             high = max(partition.high_watermark, client.get_watermark_offsets(partition.at(), cached=True)[1])
             lag += max(high - partition.tracker.end, 0) + len(partition.tracker)
         waiting = {str(p): dict(p.gate.waiting_for) for p in partitions if p.gate.waiting_for}
-        self._snapshot = {"lag": lag, "expired": expired, "waiting": waiting}
+        self._snapshot = {"lag": lag, "waiting": waiting}
         self._log_waits(partitions, now)
 
     def on_end(self) -> None:
