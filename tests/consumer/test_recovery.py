@@ -153,6 +153,7 @@ def test_a_store_is_never_given_the_log_again(new_topic, engine, reset):
     assert len(topic.drain(store=SqlStore(engine))) == 10
     with engine.begin() as connection:
         connection.execute(sa.text("UPDATE partitioners_progress_v1 SET next_offset = 13"))
+        connection.execute(sa.text("DROP TABLE partitioners_leaders_v1"))  # as the first release left it
     consumer = topic.consumer(lambda *m: seen.append(m), {"auto.offset.reset": reset}, store=SqlStore(engine))
     with nullcontext() if reset == "latest" else pytest.raises(KafkaException, match="never read again"):
         consumer.run(until_end=True)
