@@ -2,13 +2,12 @@
 
 import ctypes
 import functools
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from confluent_kafka import cimpl
 
+from partitioners._native import librdkafka
 from partitioners.settings import values
 
 __all__ = ["cluster"]
@@ -74,11 +73,7 @@ class EmbeddedCluster:
 
 @functools.cache
 def _librdkafka() -> ctypes.CDLL:
-    # The extension's handle also finds the symbols of what it links to, except on Windows.
-    path = Path(cimpl.__file__)
-    if sys.platform == "win32":
-        path = next(path.parent.parent.glob("confluent_kafka*/librdkafka*.dll"))
-    library = ctypes.CDLL(str(path))
+    library = librdkafka.library()
     for function in ("rd_kafka_conf_new", "rd_kafka_new", "rd_kafka_mock_cluster_new"):
         getattr(library, function).restype = ctypes.c_void_p
     library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p

@@ -35,20 +35,20 @@ class Client:
     def keep(self, record):
         return record
 
-    def on_cleared(self, topic, since):
+    def on_cleared(self, since):
         pass
 
     def produce(self, key):
         partition = stable.partition(str(key), self.count)
         record, self.sent = (partition, f"{self.name}{key}", self.sent), self.sent + 1
-        if self.holds.diverts("t", partition):
-            self.holds.send(self, "t", partition, record, 0)
+        if self.holds.diverts(partition):
+            self.holds.send(self, partition, record, 0)
         else:
             self.queue(record, None, None)
 
     def refresh(self, count):
         if count > self.count:
-            self.holds.on_growth("t", self.count, count, 0)
+            self.holds.on_growth(self.count, count, 0)
             self.count = count
 
     def poll(self):

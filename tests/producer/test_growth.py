@@ -1,5 +1,6 @@
 """The producer's switch to new partitions, on the real broker."""
 
+import dataclasses
 import logging
 import threading
 import time
@@ -20,11 +21,11 @@ HEADER = [("partitioners.switch", b"1:2")]
 
 @pytest.fixture
 def grown(broker):
-    """Returns a producer that has seen its topic grow from 2 to 3, with one old record not yet reported."""
+    """Returns a producer that has seen its topic grow from 2 to 3, while one old record lingers."""
 
     def build(settings=None):
         topic = broker.create_topic(2)
-        often = {"topic.metadata.refresh.interval.ms": 100, "log_level": 0}
+        often = {"topic.metadata.refresh.interval.ms": 100, "log_level": 0, "linger.ms": 20_000}
         producer = Producer({"bootstrap.servers": broker.bootstrap, **STABLE, **often, **(settings or {})})
         if "transactional.id" in (settings or {}):
             producer.init_transactions()
@@ -52,30 +53,54 @@ def test_records_for_a_new_partition_wait_in_order_and_the_others_go_on(grown, b
     producer.produce(topic, "3", partition=2, headers={"own": "1"})
     assert len(producer) >= before + 3
     producer.produce(topic, "stays", STAYS)
-    wait_until(lambda: len(read_all(broker.bootstrap, topic)) == 2)
-    assert (on_new_partition(broker, topic), threads) == ([], [])
+    assert (producer._Producer__switch.held(topic), threads) == (3, [])
     assert producer.flush(30) == len(producer) == 0
     assert on_new_partition(broker, topic) == [(b"1", HEADER), (b"2", None), (b"3", [("own", b"1")])]
     assert threads == [threading.current_thread()] * 5
 
 
 @pytest.mark.parametrize("settings", [{}, {"delivery.report.only.error": True}])
-def test_polling_ends_the_wait_though_the_queue_never_empties(grown, settings, caplog):
+def test_the_wait_ends_though_the_queue_never_empties(grown, settings, caplog):
     caplog.set_level(logging.INFO)
     reports = []
     producer, topic = grown(
-        settings | {"linger.ms": 50, "on_delivery": lambda error, _: reports.append(error)}
+        settings | {"linger.ms": 500, "on_delivery": lambda error, _: reports.append(error)}
     )
     producer.produce(topic, "new", MOVES)
 
     def has_switched():
         producer.produce(topic, "more", STAYS)
-        producer.poll(0)
         return "new partitions waited" in caplog.text
 
     wait_until(has_switched)
+    assert reports == []
     producer.close()
     assert bool(reports) != bool(settings)
+
+
+def test_held_records_leave_with_no_call_and_wait_for_no_other_topic(connect, cluster, monkeypatch):
+    real, size, reports = topics.partitions, [2], []
+    monkeypatch.setattr(topics, "partitions", lambda *asked: dataclasses.replace(real(*asked), count=size[0]))
+    for topic, partition, leader in [("orders", 0, 1), ("orders", 1, 1), ("orders", 2, 2)]:
+        cluster.set_leader(topic, partition, leader)
+    cluster.create_topic("stuck", 1)
+    cluster.set_leader("stuck", 0, -1)
+    producer = connect(
+        STABLE | {"topic.metadata.refresh.interval.ms": 50, "on_delivery": lambda *r: reports.append(r)}
+    )
+    producer.produce("stuck", partition=0)
+    producer.prepare("orders")
+    cluster.call("broker_set_rtt", 1, 1500)
+    producer.produce("orders", "0", MOVES)
+    size[0] = 3
+    producer._Producer__watcher._on_reply(producer._Producer__watcher._topics["orders"], topics.Reply(3))
+    for number in range(1, 200):
+        producer.produce("orders", str(number), MOVES)
+    assert producer._Producer__switch.held("orders") == 199
+    cluster.call("broker_set_rtt", 1, 0)
+    wait_until(lambda: len(read_all(cluster.bootstrap_servers, "orders")) == 200)
+    records = sorted(read_all(cluster.bootstrap_servers, "orders"), key=lambda record: record.partition())
+    assert ([int(record.value()) for record in records], reports) == (list(range(200)), [])
 
 
 def test_the_wait_is_bounded_and_bad_records_are_refused_at_once(grown):
@@ -164,8 +189,9 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
             wait_until(lambda: len(replies) > refreshed)
             broker.grow_topic(topic, 4)
             wait_until(lambda: len(producer.partition_counts(topic)) == 4 and len(replies) > refreshed)
-            wait_until(lambda: producer._Producer__switch.unsettled)
-            producer.poll(0)
+            wait_until(
+                lambda: producer._Producer__switch.unsettled and not producer._Producer__switch.waiting
+            )
         elif partitions == 3:  # so librdkafka refuses partition 2, and the record is placed again
             broker.delete_topic(topic)
             broker.create_topic(2, topic)
@@ -177,7 +203,7 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
         "topic.metadata.refresh.interval.ms": 50,
         "log_level": 0,
     }
-    settings |= {"partitioner": last_partition, "allow.auto.create.topics": False, "linger.ms": 0}
+    settings |= {"partitioner": last_partition, "allow.auto.create.topics": False, "linger.ms": 20_000}
     real, replies = topics.partitions, []
     with pytest.MonkeyPatch.context() as patch, Producer(settings) as producer:
         patch.setattr(topics, "partitions", lambda *asked: replies.append(real(*asked)) or replies[-1])

@@ -220,7 +220,7 @@ def test_close_waits_for_a_callback_on_another_thread_however_slow(connect):
         producer.produce("late", on_delivery=lambda error, _: events.append(error))
 
     # A transactional producer does not flush, which would wait for the callback too.
-    producer._Producer__transaction.is_transactional = True
+    producer._Producer__closing.is_transactional = True
     producer.prepare("late")
     producer.produce("orders", on_delivery=slow)
     poller = threading.Thread(target=producer.poll, args=(60,))
@@ -240,7 +240,7 @@ def test_close_ends_a_poll_that_would_last_for_ever(connect):
     producer, served = connect(), []
     poller = threading.Thread(target=lambda: served.append(producer.poll()))
     poller.start()
-    wait_until(lambda: producer._Producer__sender.users)
+    wait_until(lambda: producer._Producer__users.count)
     producer.close()
     poller.join()
     assert served == [0]

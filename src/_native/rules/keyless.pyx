@@ -1,7 +1,5 @@
 """Where records go that nothing ties to one partition."""
 
-from libc.stdint cimport uint64_t
-
 from .hashes cimport scramble
 from .layout cimport Pool, member
 from .record cimport has_leader
@@ -27,6 +25,8 @@ cdef class Keyless:
         cdef Turn* turn = &self.turn if pool == NULL else &pool.turn
         cdef int partition = 0, choices = record.partitions if pool == NULL else pool.size
         lock(&self.spinlock)
+        self.last, self.before_last = turn, turn[0]
+        self.turns_taken += 1
         for _ in range(2 * <uint64_t>choices):  # the rest of this round, and a whole one
             partition = <int>(turn.number % <uint64_t>choices)
             if pool != NULL:
@@ -39,6 +39,15 @@ cdef class Keyless:
             self.move_on(turn, choices)
         unlock(&self.spinlock)
         return partition
+
+    cdef bint give_back(self, uint64_t turns_before) noexcept nogil:
+        """Undo the turn of a record that was not sent, if it is the only one taken since. Say if it was."""
+        lock(&self.spinlock)
+        cdef bint is_only = self.turns_taken == turns_before + 1
+        if is_only:
+            self.last[0], self.turns_taken = self.before_last, turns_before
+        unlock(&self.spinlock)
+        return is_only
 
     cdef void move_on(self, Turn* turn, int choices) noexcept nogil:
         turn.number += 1

@@ -1,7 +1,7 @@
 """The producer's side of a growth: records for new partitions wait for those that were sent before.
 
 Nothing is tracked until a topic grows. From then on each record that is queued is, so once the client
-holds no more than those, every earlier one has been acknowledged or has failed.
+holds no more of the topic's than those, every earlier one has been acknowledged or has failed.
 """
 
 from collections import deque
@@ -21,7 +21,7 @@ class Outlet(Protocol[R]):
     """The client that the records leave through."""
 
     def backlog(self) -> int:
-        """Return how many records it has queued, for any topic, whose reports are yet to be served."""
+        """Return how many of the topic's records it has queued, and not yet reported on."""
 
     def queue(self, record: R, header: Header, on_report: OnReport) -> None:
         """Queue a caller's record, or raise."""
@@ -32,7 +32,7 @@ class Outlet(Protocol[R]):
     def release(self, record: R, header: Header, on_report: OnReport) -> None:
         """Queue a record that has waited, or raise `BufferError`. Any other refusal is reported."""
 
-    def on_cleared(self, topic: str, since: float) -> None:
+    def on_cleared(self, since: float) -> None:
         """A wait that began at `since` is over."""
 
 
@@ -43,9 +43,8 @@ class _Held(NamedTuple, Generic[R]):
 
 @dataclass
 class _Stage(Generic[R]):
-    """One growth of one topic. Stages end in order, since a key can move again in the next."""
+    """One growth. Stages end in order, since a key can move again in the next."""
 
-    topic: str
     old_count: int
     since: float
     held: deque[_Held[R]] = field(default_factory=deque)
@@ -53,7 +52,7 @@ class _Stage(Generic[R]):
 
 
 class Holds(Generic[R]):
-    """Its owner makes one call at a time, `OnReport` included. `diverts` may be called beside them."""
+    """For one topic. Its owner makes one call at a time, `OnReport` included, but for `diverts`."""
 
     def __init__(self) -> None:
         self.marks = Marks()
@@ -65,37 +64,40 @@ class Holds(Generic[R]):
     def is_waiting(self) -> bool:
         return bool(self._stages)
 
-    def topics(self) -> set[str]:
-        """Return the topics whose growth is not over. With none, no record is diverted."""
-        return self.marks.topics() | {stage.topic for stage in self._stages}
+    @property
+    def is_settled(self) -> bool:
+        """Whether every growth is over, so that no record is diverted."""
+        return not (self._stages or self.marks.owed)
 
-    def diverts(self, topic: str, partition: int) -> bool:
+    def __len__(self) -> int:
+        return sum(len(stage.held) for stage in self._stages)
+
+    def diverts(self, partition: int) -> bool:
         """Whether a record has to go through `send`. Any other may go straight to the client."""
-        return bool(self._stages) or self.marks.owed(topic, partition) is not None
+        return bool(self._stages) or partition in self.marks.owed
 
-    def on_growth(self, topic: str, old_count: int, new_count: int, now: float) -> None:
-        for partition in range(old_count, new_count):
-            self.marks.owe(topic, partition, old_count)
-        self.wait_again(topic, old_count, now)
+    def on_growth(self, old_count: int, new_count: int, now: float) -> None:
+        self.marks.owed |= dict.fromkeys(range(old_count, new_count), old_count)
+        self.wait_again(old_count, now)
 
-    def wait_again(self, topic: str, old_count: int, now: float) -> None:
+    def wait_again(self, old_count: int, now: float) -> None:
         """Make later records for the new partitions wait for all that is queued by now."""
         last = self._stages[-1] if self._stages else None
-        if last is None or last.is_cleared or (last.topic, last.old_count) != (topic, old_count):
-            self._stages.append(_Stage(topic, old_count, now))
+        if last is None or last.is_cleared or last.old_count != old_count:
+            self._stages.append(_Stage(old_count, now))
         if len(self._stages) == 1:
             self._queued_since = set()
 
-    def send(self, outlet: Outlet[R], topic: str, partition: int, record: R, now: float) -> None:
+    def send(self, outlet: Outlet[R], partition: int, record: R, now: float) -> None:
         self.advance(outlet)
         for stage in reversed(self._stages):
-            if stage.topic == topic and partition >= stage.old_count:
+            if partition >= stage.old_count:
                 stage.held.append(_Held(partition, outlet.keep(record)))
                 return
-        old_count = self.marks.owed(topic, partition)
-        self._queue(outlet.queue, record, topic, partition)
+        old_count = self.marks.owed.get(partition)
+        self._queue(outlet.queue, record, partition)
         if old_count is not None:  # so that if it fails, the next one can carry the header in its place
-            self.wait_again(topic, old_count, now)
+            self.wait_again(old_count, now)
 
     def advance(self, outlet: Outlet[R]) -> None:
         """Queue whatever need wait no longer."""
@@ -106,7 +108,7 @@ class Holds(Generic[R]):
             while self._stages and self._end_stage(outlet, self._stages[0]):
                 self._queued_since = set()
                 ended = self._stages.pop(0)
-                outlet.on_cleared(ended.topic, ended.since)
+                outlet.on_cleared(ended.since)
         except BufferError:
             pass
         finally:
@@ -135,7 +137,7 @@ class Holds(Generic[R]):
         """
         firsts: dict[int, int] = {}
         for position, held in enumerate(stage.held):
-            if self.marks.owed(stage.topic, held.partition) is not None:
+            if held.partition in self.marks.owed:
                 firsts.setdefault(held.partition, position)
         try:
             for gone, position in enumerate(firsts.values()):
@@ -147,22 +149,20 @@ class Holds(Generic[R]):
 
     def _release(self, outlet: Outlet[R], stage: _Stage[R], position: int) -> None:
         partition, record = stage.held[position]
-        self._queue(outlet.release, record, stage.topic, partition)
+        self._queue(outlet.release, record, partition)
         del stage.held[position]
 
-    def _queue(
-        self, call: Callable[[R, Header, OnReport], None], record: R, topic: str, partition: int
-    ) -> None:
-        old_count, tracked = self.marks.owed(topic, partition), self._queued_since
+    def _queue(self, call: Callable[[R, Header, OnReport], None], record: R, partition: int) -> None:
+        old_count, tracked = self.marks.owed.get(partition), self._queued_since
 
         def on_report(is_delivered: bool) -> None:
             tracked.discard(on_report)
             if not is_delivered and old_count is not None:
-                self.marks.owe(topic, partition, old_count)
+                self.marks.owed[partition] = old_count
 
         tracked.add(on_report)
         if old_count is not None:
-            self.marks.on_sent(topic, partition)
+            self.marks.on_sent(partition)
         try:
             call(record, None if old_count is None else header_for(old_count), on_report)
         except BaseException:

@@ -36,16 +36,16 @@ class Notices:
             "".join(traceback.format_exception(error)),
         )
 
-    def drain(self) -> None:
+    def drain(self, limit: float) -> None:
         """Give the handlers a moment for what has been said."""
         if self._first.locked():
             self._post(drained := threading.Event())
-            drained.wait(_DRAIN_WAIT)
+            drained.wait(min(limit, _DRAIN_WAIT))
 
-    def close(self) -> None:
-        self.drain()
+    def close(self, limit: float) -> None:
+        self.drain(limit)
         self._worker.stop()
-        self._worker.join(_DRAIN_WAIT)
+        self._worker.join(min(limit, _DRAIN_WAIT))
 
     def _post(self, item: logging.LogRecord | threading.Event) -> None:
         self._waiting.append(item)

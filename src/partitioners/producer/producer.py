@@ -2,38 +2,42 @@
 
 import functools
 import math
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
 from partitioners._native.send import sender
 from partitioners._native.send.batches import Batch
+from partitioners._native.send.events import Events
+from partitioners._native.send.link import Link
+from partitioners._native.send.outlet import Outlet
+from partitioners._native.send.users import Phase, Users
 from partitioners.cluster.side import SideClient
 from partitioners.cluster.tokens import SharedToken, sharing_tokens
 from partitioners.errors import ConfigError
-from partitioners.producer import tracing, transaction
+from partitioners.producer import leftovers, tracing, transaction
+from partitioners.producer.closing import Closing
+from partitioners.producer.draining import Drain
+from partitioners.producer.keeper import Keeper
 from partitioners.producer.notices import Notices
 from partitioners.producer.ordering import keep_order
 from partitioners.producer.routes import Routes
 from partitioners.producer.switch import Switch
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
-from partitioners.settings.client import is_true, number
+from partitioners.settings.client import is_true
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
 from partitioners.strategies.settings import Settings
 
-_DEFAULT_TRANSACTION_TIMEOUT_MS = 60_000
 # Inherited calls that would hang in a forked child, and that close() has to wait for.
 _USE_THE_HANDLE = ("list_topics", "cluster_id", "send_offsets_to_transaction")
-# While records are held for new partitions, a flush looks this often at whether they may go.
-_FLUSH_SLICE = 0.02
-_USERS_CHECK = 0.002
+_COMMIT_SLICE = 0.02
+_ONLY_ERRORS = "delivery.report.only.error"
 
 
 class Producer(cimpl.Producer):
@@ -57,35 +61,38 @@ class Producer(cimpl.Producer):
         merged.update(merged.pop("default.topic.config", None) or {})
         settings = Settings(merged)
         stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
-        # A switch to new partitions needs every report, so we leave out the successes ourselves.
-        only_errors = is_true("delivery.report.only.error", stock.pop("delivery.report.only.error", False))
-        report_filter = functools.partial(_only_errors, stock.get("on_delivery")) if only_errors else None
-        stock = sharing_tokens(stock)
+        only_errors = bool(is_true(_ONLY_ERRORS, stock.get(_ONLY_ERRORS)))
+        stock = sharing_tokens(stock) | {_ONLY_ERRORS: only_errors}
+        default_callback = stock.get("on_delivery")
+        link = Link(keeps_failures=only_errors and default_callback is not None)
         self.__side = _side_client(stock)
         try:
-            super().__init__(stock)
+            link.construct(super().__init__, stock)
         except BaseException:
             self.__side.close()
             raise
-        self.__strategies, self.__notices = PerTopic(settings), Notices()
-        self.__closing = threading.RLock()
-        self.__transaction = transaction.TransactionState(
-            is_transactional=bool(stock.get("transactional.id"))
+        wrapper = tracing.wrapper_of(type(self), Producer)
+        outlet = Outlet(
+            link, wrapper, has_default_callback=default_callback is not None, only_errors=only_errors
         )
-        self.__transaction_timeout_ms = (
-            number(stock.get("transaction.timeout.ms")) or _DEFAULT_TRANSACTION_TIMEOUT_MS
+        self.__assemble(PerTopic(settings), outlet, stock)
+
+    def __assemble(self, strategies: PerTopic, outlet: Outlet, config: Mapping[str, Any]) -> None:
+        link, notices, users = outlet.link, Notices(), Users()
+        self.__strategies, self.__users = strategies, users
+        self.__transaction = transaction.TransactionState(config)
+        events = self.__events = Events(users, link, config.get("on_delivery"))
+        switch = self.__switch = Switch(config, events, notices, self.__transaction)
+        routes = self.__routes = Routes(link, switch, notices)
+        watcher = self.__watcher = Watcher(self, self.__side, strategies, routes, notices, config)
+        self.__sender = sender.Sender(users, outlet, events, watcher, routes.by_topic, routes.tallies, switch)
+        drain = self.__drain = Drain(self.__sender, events, switch, link, notices)
+        keeper = Keeper(self, self.__sender, switch, link, notices)
+        is_transactional = self.__transaction.is_transactional
+        self.__closing = Closing(
+            users, events, link, drain, switch, watcher, keeper, notices, strategies, is_transactional
         )
-        self.__switch = Switch(stock, self.__notices, self.__transaction)
-        routes = self.__routes = Routes(self.__switch, self.__notices)
-        self.__watcher = Watcher(self, self.__side, self.__strategies, routes, self.__notices, stock)
-        self.__sender = sender.Sender(
-            self.__watcher,
-            routes.by_topic,
-            routes.tallies,
-            self.__switch,
-            tracing.wrapper_of(type(self), Producer),
-            report_filter,
-        )
+        leftovers.register(self, self.__closing)
 
     produce = sender.produce
     poll = sender.poll
@@ -103,34 +110,23 @@ class Producer(cimpl.Producer):
         A message's own `partition` wins, then this call's, then the strategy. Headers and timestamps
         are sent. If any message is malformed or cannot be placed, this raises and sends none.
         """
-        self.__sender.refuse_unless_open()
+        self.__users.refuse_unless_open()
         if callback is None:
             callback = on_delivery
         return Batch(self.__sender, self, topic, messages, partition, callback).send()
 
     def flush(self, timeout: float = -1) -> int:
         """Wait for what is queued to be delivered, as confluent-kafka does, and return how much is left."""
-        deadline, switch, room = time.monotonic() + timeout, self.__switch, self.__switch.room
-        while True:
-            left = math.inf if timeout < 0 else max(deadline - time.monotonic(), 0)
-            was_holding, released = len(switch), room.released
-            wait = min(left, _FLUSH_SLICE if was_holding else sender.LONGEST_CALL)
-            queued = self.__sender.serve(cimpl.Producer.flush, self, wait)
-            if not (queued or was_holding or len(switch) or room.released != released):
-                return 0
-            if left == 0:
-                return len(self)
-            if self.__sender.sealed and not self.__sender.is_in_use_here():  # `close` takes over
-                return queued + len(switch)
+        return self.__drain.flush(self, timeout)
 
     def purge(self, in_queue: bool = True, in_flight: bool = True, blocking: bool = True) -> None:
-        self.__sender.refuse_after_fork()
+        self.__users.refuse_after_fork()
         if in_queue:
             self.__switch.purge()
-        self.__sender.use(super().purge, in_queue, in_flight, blocking)
+        self.__users.use(super().purge, in_queue, in_flight, blocking)
 
     def __len__(self) -> int:
-        return (0 if self.__sender.sealed else super().__len__()) + len(self.__switch)
+        return self.__drain.length(self)
 
     def prepare(self, *topics: str, timeout: float | None = None) -> None:
         """Wait now for these topics' partition counts, so that `produce` does not have to.
@@ -138,12 +134,12 @@ class Producer(cimpl.Producer):
         Each topic gets `timeout` seconds: by default `partitioner.max.block.ms`, or 10 s if that is 0.
         Raises `MetadataError`, or `ConfigError` if the settings do not fit a topic.
         """
-        self.__sender.refuse_unless_open()
+        self.__users.refuse_unless_open()
         self.__watcher.prepare(topics, timeout)
 
     def partitioner(self, topic: str) -> Strategy:
         """Return the partitioner that places this topic's records."""
-        self.__sender.refuse_after_fork()
+        self.__users.refuse_after_fork()
         return self.__strategies.get(topic)
 
     def partition_counts(self, topic: str) -> dict[int, int]:
@@ -152,20 +148,20 @@ class Producer(cimpl.Producer):
         return {} if tally is None else tally.read()
 
     def init_transactions(self, timeout: float = -1) -> None:
-        self.__sender.use(super().init_transactions, timeout)
+        self.__users.use(super().init_transactions, timeout)
         self.__transaction.is_initialized = True
 
     def begin_transaction(self) -> None:
-        self.__sender.use(super().begin_transaction)
+        self.__users.use(super().begin_transaction)
         self.__transaction.on_begin()
 
     def commit_transaction(self, timeout: float = -1) -> None:
-        self.__sender.refuse_after_fork()
+        self.__users.refuse_after_fork()
         deadline, switch = time.monotonic() + timeout, self.__switch
         # Held records have to reach librdkafka first, or the commit would leave them out.
-        while len(switch):
-            Producer.flush(self, _FLUSH_SLICE)
-            if len(switch) and timeout >= 0 and time.monotonic() > deadline:
+        while switch.room.records:
+            self.__drain.flush(self, _COMMIT_SLICE)
+            if switch.room.records and timeout >= 0 and time.monotonic() > deadline:
                 raise KafkaException(
                     KafkaError(KafkaError._TIMED_OUT, "records still wait for new partitions", retriable=True)
                 )
@@ -173,17 +169,26 @@ class Producer(cimpl.Producer):
         if (lost := self.__transaction.lost) is not None:
             raise KafkaException(KafkaError(lost.code(), lost.str(), txn_requires_abort=True))
         left = timeout if timeout < 0 else max(deadline - time.monotonic(), 0)
-        self.__sender.use(super().commit_transaction, left)
-        switch.on_transaction_end(committed=True)
+        with self.__reporting():
+            self.__users.use(super().commit_transaction, left)
+            switch.on_transaction_end(committed=True)
 
     def abort_transaction(self, timeout: float = -1) -> None:
-        self.__sender.refuse_after_fork()
+        self.__users.refuse_after_fork()
         self.__transaction.is_open = False
         self.__switch.purge()
-        self.__sender.use(super().abort_transaction, timeout)
-        self.__switch.on_transaction_end(committed=False)
-        if len(self.__switch):
-            Producer.poll(self, 0)  # the stock call, too, reports what it drops
+        with self.__reporting():
+            self.__users.use(super().abort_transaction, timeout)
+            self.__switch.on_transaction_end(committed=False)
+
+    @contextmanager
+    def __reporting(self) -> Iterator[None]:
+        """The stock calls that end a transaction run the callbacks of what they drop, and so do we."""
+        try:
+            yield
+        finally:
+            if self.__users.current < Phase.SEALED:
+                self.__users.use(self.__events.report_failures)
 
     @contextmanager
     def transaction(self, timeout: float | None = None) -> Iterator[Self]:
@@ -195,7 +200,7 @@ class Producer(cimpl.Producer):
         if not self.__transaction.is_transactional:
             raise ConfigError("transaction() needs the setting transactional.id")
         if timeout is None or timeout < 0:
-            timeout = self.__transaction_timeout_ms / 1000
+            timeout = self.__transaction.timeout
         if not self.__transaction.is_initialized:
             transaction.retrying(self.init_transactions, timeout)
         self.begin_transaction()
@@ -207,61 +212,37 @@ class Producer(cimpl.Producer):
         transaction.commit(self, timeout)
 
     def set_sasl_credentials(self, username: str, password: str) -> None:
-        self.__sender.use(super().set_sasl_credentials, username, password)
+        self.__users.use(super().set_sasl_credentials, username, password)
         self.__side.set_sasl_credentials(username, password)
 
-    def close(self) -> bool:
-        """Deliver what is queued, then release the handle, the threads and the partitioners."""
-        self.__sender.refuse_after_fork()
-        if self.__sender.is_in_use_here():
-            raise RuntimeError(
-                "close() would wait for ever inside poll() or flush(). Call it after they return"
-            )
-        with self.__closing:
-            if self.__sender.closed:
-                return True
-            self.__notices.drain()  # while a log handler can still send
-            self.__sender.closing = True
-            try:
-                self.__deliver_all()
-                self.__sender.serve(lambda *_: self.__destroy(), self, 0)
-                self.__sender.closed = True
-            finally:
-                self.__sender.closing, self.__sender.sealed = False, self.__sender.closed
-            self.__notices.close()
-            self.__strategies.close()
-            return True
+    @overload
+    def close(self, timeout: None = None) -> bool: ...
 
-    def __deliver_all(self) -> None:
-        """An open transaction is not flushed: closing abandons it."""
-        if not self.__transaction.is_transactional:
-            Producer.flush(self)
+    @overload
+    def close(self, timeout: float) -> int: ...
 
-    def __destroy(self) -> bool:
-        # Older releases of confluent-kafka destroy the handle under another thread's call.
-        self.__sender.sealed = True
-        while self.__sender.users > 1:
-            time.sleep(_USERS_CHECK)
-        # Their callbacks may have produced, and ours may yet, even to a new topic.
-        self.__deliver_all()
-        self.__switch.purge()
-        self.__watcher.stop()
-        return super().close()
+    def close(self, timeout: float | None = None) -> int:
+        """Deliver what is queued, then release the handle, the threads and the partitioners.
+
+        With a `timeout`, what is undelivered after that many seconds fails through the callbacks, and the
+        result is how many records that was. With none the result is True, as from the stock class.
+        """
+        limit = math.inf if timeout is None or timeout < 0 else float(timeout)
+        left = self.__closing.close(self, super().close, limit)
+        return True if timeout is None else left
 
     def __exit__(self, *exception: object) -> None:
         self.close()  # the stock __exit__ would skip it
 
     def __del__(self) -> None:
-        # Freeing the handle joins its threads, and in a forked child it would wait for ever.
-        if hasattr(self, "_Producer__sender") and self.__sender.forked:
-            self.__keep_forever(self)
+        if hasattr(self, "_Producer__closing") and self.__users.is_forked:
+            self.__keep_forever(self)  # freeing the handle would wait for ever for the parent's threads
+        elif hasattr(self, "_Producer__closing"):
+            self.__on_drop(self, self.__closing)
 
-    __keep_forever = staticmethod(sender.keep_forever)  # module globals may be gone at exit
-
-
-def _only_errors(default: DeliveryCallback | None, own: DeliveryCallback | None) -> DeliveryCallback | None:
-    callback = own or default
-    return callback and (lambda error, message: error is not None and callback(error, message))
+    # Module globals may be gone at exit.
+    __keep_forever = staticmethod(sender.keep_forever)
+    __on_drop = staticmethod(leftovers.on_drop)
 
 
 def never_wait(producer: Producer) -> Callable[[str], object]:
@@ -282,7 +263,9 @@ def _side_client(config: Mapping[str, Any]) -> SideClient:
 def _guarded(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(cimpl.Producer, name))
     def method(self: Producer, *args: Any, **kwargs: Any) -> Any:
-        return sender.of(self).use(functools.partial(getattr(super(Producer, self), name), *args, **kwargs))
+        return sender.of(self).users.use(
+            functools.partial(getattr(super(Producer, self), name), *args, **kwargs)
+        )
 
     return method
 

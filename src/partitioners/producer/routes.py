@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from confluent_kafka import KafkaError
 
-from partitioners._native.send.sender import Route
+from partitioners._native.send.link import Link
+from partitioners._native.send.route import Route
 from partitioners._native.send.tally import Tally
 from partitioners.errors import ConfigError, MetadataError
 from partitioners.producer.agenda import Health
@@ -45,22 +46,27 @@ class Topic:
 class Routes:
     """Its owner makes one call at a time."""
 
-    def __init__(self, switch: Switch, notices: Notices) -> None:
+    def __init__(self, link: Link, switch: Switch, notices: Notices) -> None:
         #: The topics that can be produced to. Read without a lock.
         self.by_topic: dict[str, Route] = {}
         self.tallies: dict[str, Tally] = {}
-        self._switch, self._notices = switch, notices
+        self._link, self._switch, self._notices = link, switch, notices
 
     def publish(self, topic: Topic) -> None:
         """Publish the route that the topic's view calls for."""
         view, strategy = topic.view, topic.strategy
         self._fit(topic)
+        ledger = self._link.ledger_for(view.name)
+        if ledger is None:  # the producer is closing
+            return
         if not topic.count:
             self.by_topic.pop(view.name, None)
             return
         leaderless = bytes(p in view.leaderless for p in range(topic.count)) if view.leaderless else b""
         tally = self.tallies.setdefault(view.name, Tally())
-        route = Route(strategy, topic.count, b"" if all(leaderless) else leaderless, tally, _refusal(topic))
+        route = Route(
+            strategy, topic.count, b"" if all(leaderless) else leaderless, tally, ledger, _refusal(topic)
+        )
         earlier, count = topic.published or (route, topic.count)
         if (
             count < topic.count
@@ -69,7 +75,7 @@ class Routes:
         ):
             # In this order, so that a record placed by either route meanwhile is still waited for.
             earlier.outgrow()
-            self._switch.on_growth(view.name, count, topic.count)
+            self._switch.on_growth(view.name, ledger, count, topic.count)
         elif earlier is not route:
             route.follow(earlier)
         self.by_topic[view.name], topic.published = route, (route, topic.count)

@@ -1,18 +1,21 @@
 """Follows a transaction, and ends it by librdkafka's verdict on each error."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
 from partitioners.cluster import retry
+from partitioners.settings.client import number_in
 
 
 class TransactionState:
     """What librdkafka would know, if records that are held for new partitions had reached it."""
 
-    def __init__(self, *, is_transactional: bool) -> None:
-        self.is_transactional = is_transactional
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.is_transactional = bool(config.get("transactional.id"))
+        self.timeout = number_in(config, "transaction.timeout.ms", 60_000) / 1000
         self.is_initialized = False
         #: False from the start of its ending, since even a callback's record would outlive it.
         self.is_open = False

@@ -9,7 +9,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, cimpl
 
-from partitioners._native.send.sender import Route
+from partitioners._native.send.route import Route
 from partitioners.cluster import topics
 from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError, MetadataError, reason_for
@@ -123,6 +123,8 @@ class Watcher:
                 error = topic.view.error
                 if left <= 0 and topic.view.usable:  # only the cleanup policy is missing
                     self._routes.publish(topic)
+                    if name not in self._routes.by_topic and topic.misfit is None:
+                        raise RuntimeError("Producer has been closed")
                 # A missing topic is worth the wait: it may be in the middle of its creation.
                 elif left <= 0 or (error and reason_for(error) in ("forbidden", "invalid")):
                     raise MetadataError(name, error or KafkaError._TIMED_OUT)

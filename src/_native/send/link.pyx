@@ -1,0 +1,184 @@
+"""A producer's way to librdkafka itself. This module's file is also the plug-in that librdkafka loads."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.stdlib cimport calloc, free
+
+from .ledger cimport RawWatch, read, write
+from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL, RawMessage
+
+from confluent_kafka.cimpl import KafkaError, KafkaException, Message
+
+from partitioners._native.librdkafka import addresses
+
+
+cdef extern from "send/plugin.h" nogil:
+    ctypedef struct RawLink "kp_link":
+        void* handle
+        void* first_failure
+        int64_t holders, keeps_failures, has_callbacks, unseen
+
+    ctypedef struct Failure "kp_failure":
+        RawMessage message
+        int timestamp_type
+        int64_t timestamp, latency
+
+    ctypedef struct Thread "kp_thread":
+        RawLink* constructing
+        RawWatch* watch
+        int64_t token
+
+    Api rd "kp_rd"
+    Thread here "kp_here"
+    RawLedger* add_ledger "kp_add_ledger"(RawLink*, void* topic)
+    Failure* take_failure "kp_take_failure"(RawLink*)
+    int let_go "kp_let_go"(void* link)
+
+
+cdef int find_functions() except -1:
+    for position, address in enumerate(addresses(FUNCTION_NAMES.decode().split())):
+        (<void**>&rd)[<size_t>position] = <void*><size_t>address
+    return 0
+
+
+find_functions()
+
+
+@cython.final
+cdef class Holder:
+    """Keeps the plug-in's memory for the link and its ledgers, which refer to it and not to each other."""
+
+    cdef RawLink* raw
+
+    def __dealloc__(self):
+        if self.raw != NULL:
+            let_go(self.raw)
+
+
+@cython.final
+cdef class Link:
+    def __cinit__(self, *, bint keeps_failures):
+        cdef Holder holder = Holder()
+        cdef RawLink* raw = <RawLink*>calloc(1, sizeof(RawLink))
+        if raw == NULL:
+            raise MemoryError
+        holder.raw, raw.holders, raw.keeps_failures = raw, 1, keeps_failures
+        self.holder, self.raw, self.rd = holder, raw, &rd
+        self.handle, self.first_failure = &raw.handle, &raw.first_failure
+        self.ledgers, self.names = {}, {}
+
+    def construct(self, constructor, config):
+        """Call the stock constructor, with the plug-in added to the user's own."""
+        own = config.get("plugin.library.paths")
+        here.constructing = <RawLink*>self.raw
+        try:
+            constructor({**config, "plugin.library.paths": f"{own};{__file__}" if own else __file__})
+        finally:
+            here.constructing = NULL
+        if follow(self.handle) == NULL:
+            raise RuntimeError("the Producer's base class did not pass plugin.library.paths on to librdkafka")
+        self.events = rd.queue_get_main(follow(self.handle))
+
+    def release(self):
+        """Give back what we hold of the handle, before it is destroyed. No thread may be sending."""
+        cdef void* events = self.events
+        self.events = NULL
+        if events != NULL and follow(self.handle) != NULL:
+            rd.queue_destroy(events)
+            for ledger in self.ledgers.values():
+                rd.topic_destroy((<Ledger>ledger).raw.topic)
+
+    def abandon(self):
+        """No callback will run again, so every failure is to be logged."""
+        write(&(<RawLink*>self.raw).keeps_failures, False)
+        write(&(<RawLink*>self.raw).has_callbacks, False)
+
+    def by_topic(self):
+        return self.ledgers.copy()
+
+    def ledger_for(self, topic):
+        return self.ledger(topic)
+
+    def backlog(self):
+        return sum([ledger.backlog() for ledger in self.ledgers.copy().values()])
+
+    @property
+    def unseen(self):
+        """How many failures no callback will see, in all."""
+        return read(&(<RawLink*>self.raw).unseen)
+
+    def take_failure(self):
+        """Return the oldest kept failure as the stock client would report it, or None."""
+        cdef Failure* failure = take_failure(<RawLink*>self.raw)
+        if failure == NULL:
+            return None
+        cdef RawMessage* record = &failure.message
+        try:
+            return Message(
+                self.names[<size_t>record.topic], record.partition, record.offset,
+                copied(record.key, record.key_len), copied(record.payload, record.len),
+                error=KafkaError(record.err), timestamp=(failure.timestamp_type, failure.timestamp),
+                latency=failure.latency / 1e6 if failure.latency >= 0 else -1,
+            )
+        finally:
+            free(failure)
+
+    def connect_to_leader(self, str topic, double timeout):
+        """Ask the first partition's leader something, for the connection that this opens."""
+        cdef bytes name = topic.encode()
+        cdef const char* text = name
+        cdef int64_t low, high
+        with nogil:
+            rd.query_watermark_offsets(follow(self.handle), text, 0, &low, &high, <int>(timeout * 1000))
+
+    cdef Ledger ledger(self, topic):
+        """Return None for a topic that only the stock call can explain."""
+        if type(topic) is not str:
+            if not isinstance(topic, str):
+                return None
+            topic = str.__str__(topic)
+        cdef Ledger ledger = self.ledgers.get(topic)
+        if ledger is not None or self.events == NULL or follow(self.handle) == NULL:
+            return ledger
+        name = topic.encode(errors="replace")
+        if b"\0" in name or name.decode() != topic:
+            return None
+        ledger = Ledger.__new__(Ledger)
+        ledger.owner = self.holder
+        cdef void* raw_topic
+        with cython.critical_section(self):
+            if topic not in self.ledgers:
+                raw_topic = rd.topic_new(follow(self.handle), name, NULL)
+                if raw_topic == NULL:
+                    return None
+                ledger.raw = add_ledger(<RawLink*>self.raw, raw_topic)
+                if ledger.raw == NULL:
+                    rd.topic_destroy(raw_topic)
+                    raise MemoryError
+                self.names[<size_t>raw_topic], self.ledgers[topic] = topic, ledger
+            return self.ledgers[topic]
+
+    cdef void note_callback(self) noexcept:
+        self.has_callbacks = True
+        write(&(<RawLink*>self.raw).has_callbacks, True)
+
+    cdef void watch_next(self, Watch watch, int64_t token) noexcept nogil:
+        """Have the next record that this thread queues watched, whichever call it takes."""
+        here.watch, here.token = &watch.raw, token
+
+    cdef bint stop_watching_next(self) noexcept nogil:
+        """Return whether a record was watched."""
+        cdef bint was_taken = here.watch == NULL
+        here.watch = NULL
+        return was_taken
+
+    cdef object refusal(self, int error):
+        """Return the exception that the stock `produce` raises for this code."""
+        text = rd.err2str(error).decode()
+        if error == QUEUE_FULL:
+            return BufferError(text)
+        return KafkaException(KafkaError(error, f"Unable to produce message: {text}"))
+
+
+cdef object copied(const void* data, size_t size):
+    return None if data == NULL else PyBytes_FromStringAndSize(<const char*>data, size)

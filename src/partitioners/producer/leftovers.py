@@ -1,0 +1,93 @@
+"""Delivers the records of a producer that is never flushed: when it is dropped, and at exit."""
+
+import _thread
+import atexit
+import logging
+import os
+import sys
+import time
+import weakref
+
+from confluent_kafka import cimpl
+
+from partitioners._native.send.users import Phase
+from partitioners.producer.closing import Closing
+
+#: How long the records get, in seconds.
+PATIENCE = 10.0
+_TURN = 0.02
+_open: weakref.WeakKeyDictionary[Closing, weakref.ref[cimpl.Producer]] = weakref.WeakKeyDictionary()
+_dropped: dict[Closing, cimpl.Producer] = {}
+
+
+def register(producer: cimpl.Producer, closing: Closing) -> None:
+    if not _open and (processes := sys.modules.get("multiprocessing.util")) is not None:
+        processes.Finalize(None, _deliver_all, exitpriority=0)  # its children run no atexit handler
+    _open[closing] = weakref.ref(producer)
+
+
+def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
+    """For `__del__`, so it takes no lock and does not wait."""
+    if sys.is_finalizing() or not (_has_leftovers(closing) or closing.keeper.has_unseen):
+        closing.link.release()
+        return
+    closing.link.abandon()
+    _dropped[closing] = producer
+    try:
+        _thread.start_new_thread(_see_out, (closing,))
+    except RuntimeError:  # the interpreter is exiting
+        _see_out(closing)
+
+
+def _has_leftovers(closing: Closing) -> bool:
+    if closing.users.is_forked or closing.users.current != Phase.OPEN:
+        return False
+    return not closing.is_transactional and closing.drain.undelivered() > 0
+
+
+def _see_out(closing: Closing) -> None:
+    """Keep a dropped producer until its records are acknowledged. No callback runs."""
+    deadline = time.monotonic() + PATIENCE
+    try:
+        while _has_leftovers(closing) and time.monotonic() < deadline:
+            closing.drain.advance(_dropped[closing])
+            time.sleep(_TURN)
+        _log_what_is_left(closing, "a producer was dropped")
+    finally:
+        closing.release()
+        del _dropped[closing]
+
+
+@atexit.register
+def _deliver_all() -> None:
+    found = {closing: ref() for closing, ref in _open.copy().items()} | _dropped.copy()
+    ours = {closing: producer for closing, producer in found.items() if producer is not None}
+    deadline, left = time.monotonic() + PATIENCE, [closing for closing in ours if _has_leftovers(closing)]
+    while left and time.monotonic() < deadline:
+        left = [closing for closing in left if _flush(closing, ours[closing])]
+    for closing in ours:
+        if not closing.users.is_forked and closing.users.current == Phase.OPEN:
+            _log_what_is_left(closing, "the program exits")
+    _open.clear()
+
+
+def _flush(closing: Closing, producer: cimpl.Producer) -> bool:
+    try:
+        return closing.drain.flush(producer, _TURN) > 0 and closing.users.current == Phase.OPEN
+    except Exception as error:
+        if closing.users.current != Phase.OPEN:
+            return False
+        closing.notices.say(logging.ERROR, "a callback raised at exit: %s", repr(error))
+        return _has_leftovers(closing)
+
+
+def _log_what_is_left(closing: Closing, occasion: str) -> None:
+    closing.keeper.log_unseen()
+    if left := closing.drain.undelivered():
+        text = "%s with %d record(s) undelivered. Call flush() or close() first"
+        closing.notices.say(logging.ERROR, text, occasion, left)
+    closing.notices.drain(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open.clear)
