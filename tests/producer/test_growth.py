@@ -53,7 +53,7 @@ def test_records_for_a_new_partition_wait_in_order_and_the_others_go_on(grown, b
     producer.produce(topic, "3", partition=2, headers={"own": "1"})
     assert len(producer) >= before + 3
     producer.produce(topic, "stays", STAYS)
-    assert (producer._Producer__switch.held(topic), threads) == (3, [])
+    assert (producer.stats()["topics"][topic]["held"], threads) == (3, [])
     assert producer.flush(30) == len(producer) == 0
     assert on_new_partition(broker, topic) == [(b"1", HEADER), (b"2", None), (b"3", [("own", b"1")])]
     assert threads == [threading.current_thread()] * 5
@@ -96,7 +96,7 @@ def test_held_records_leave_with_no_call_and_wait_for_no_other_topic(connect, cl
     producer._Producer__watcher._on_reply(producer._Producer__watcher._topics["orders"], topics.Reply(3))
     for number in range(1, 200):
         producer.produce("orders", str(number), MOVES)
-    assert producer._Producer__switch.held("orders") == 199
+    assert producer.stats()["topics"]["orders"]["held"] == 199
     cluster.call("broker_set_rtt", 1, 0)
     wait_until(lambda: len(read_all(cluster.bootstrap_servers, "orders")) == 200)
     records = sorted(read_all(cluster.bootstrap_servers, "orders"), key=lambda record: record.partition())
@@ -211,5 +211,5 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
             producer.produce(
                 topic, key="k", on_delivery=lambda _, message: reports.append(message.partition())
             )
-        assert producer._Producer__switch.room.records == 1
+        assert producer.stats()["topics"][topic]["held"] == 1
     assert (placings[-2:], reports) == ([2, 4], [1, 3])

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 from partitioners import ConfigError, MetadataError
 from partitioners.cluster import topics as lookups
 from tests.support.broker import wait_until
-from tests.support.clients import METADATA_API, deliver
+from tests.support.clients import METADATA_API, PRODUCE_API, deliver
 from tests.support.recorded import java_placement
 
 JAVA = dict(list(java_placement(12).items())[:200])
@@ -181,3 +181,12 @@ def test_each_prepared_topic_has_a_wait_of_its_own(connect, cluster):
     topics = [f"topic-{number}" for number in range(40)]
     producer.prepare(*topics, timeout=1)
     assert all(len(producer.partition_counts(topic)) == 4 for topic in topics)
+
+
+def test_a_failed_delivery_brings_the_refresh_forward(connect, cluster, monkeypatch):
+    producer, real, replies = connect(), lookups.partitions, []
+    producer.prepare("orders")
+    monkeypatch.setattr(lookups, "partitions", lambda *asked: replies.append(real(*asked)) or replies[-1])
+    cluster.fail_requests(PRODUCE_API, KafkaError.INVALID_RECORD)
+    producer.produce("orders", key="k")
+    wait_until(lambda: replies)

@@ -16,7 +16,7 @@ cdef extern from "send/plugin.h" nogil:
     ctypedef struct RawLink "kp_link":
         void* handle
         void* first_failure
-        int64_t holders, keeps_failures, has_callbacks, unseen
+        int64_t holders, keeps_failures, has_callbacks, failures, unseen
 
     ctypedef struct Failure "kp_failure":
         RawMessage message
@@ -101,6 +101,10 @@ cdef class Link:
 
     def backlog(self):
         return sum([ledger.backlog() for ledger in self.ledgers.copy().values()])
+
+    @property
+    def failures(self):
+        return read(&(<RawLink*>self.raw).failures)
 
     @property
     def unseen(self):

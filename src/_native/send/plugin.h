@@ -28,7 +28,7 @@ typedef struct {
     /* Whether failures of the records that we queue ourselves are copied, and whether any others have had
      * a callback. Neither is so once the producer has been dropped. */
     int64_t keeps_failures, has_callbacks;
-    int64_t unseen;
+    int64_t failures, unseen;
     void *ledgers[KP_BUCKETS];
     kp_spinlock lock;
     void *first_failure;
@@ -135,6 +135,8 @@ static int kp_on_acknowledgement(void *handle, kp_message *message, void *opaque
         kp_add(&link->unseen, 1);
     }
     kp_count(ledger, message->partition, error ? KP_FAILED : KP_ACKNOWLEDGED, 1, size);
+    if (error)
+        kp_add(&link->failures, 1);
     return 0;
 }
 

@@ -8,7 +8,7 @@ from .tally cimport Tally
 
 @cython.final
 cdef class Route:
-    cdef Rule rule
+    cdef readonly Rule rule
     cdef readonly int partitions
     cdef Span leaderless
     cdef object leaderless_owner
@@ -18,3 +18,4 @@ cdef class Route:
     cdef list growths  # has an item once the topic has outgrown `partitions`
 
     cdef int place(self, key, value, headers) except -1
+    cdef void count_key(self, Span key) noexcept nogil

@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 
 from ..rules.rule cimport place_key
 from ..rules.spans cimport view
+from .tally cimport tally_key
 
 
 @cython.final
@@ -29,3 +30,6 @@ cdef class Route:
         if self.key_refusal is not None and key is not None:
             raise self.key_refusal()
         return place_key(self.rule, <PyObject*>key, value, headers, self.partitions, self.leaderless)
+
+    cdef void count_key(self, Span key) noexcept nogil:
+        tally_key(self.tally, key)

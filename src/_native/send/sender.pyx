@@ -8,7 +8,9 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint64_t
 
 from ..rules.keyless cimport Keyless
+from ..rules.spans cimport Span, view
 from .ledger cimport Watch
+from .tally cimport tally_key
 
 from confluent_kafka.cimpl import KafkaException
 
@@ -27,6 +29,13 @@ cdef bint is_unassigned(partition) except -1:
 
 cdef object sendable(key):
     return key if type(key) is bytes or type(key) is str or key is None else to_bytes(key)
+
+
+cdef inline int count_key(Tally tally, key) except -1:
+    cdef Span span
+    _owner = view(key, &span)
+    tally_key(tally, span)
+    return 0
 
 
 @cython.final
@@ -93,7 +102,8 @@ cdef class Sender:
         cdef Tally tally = self.tallies.get(topic)
         if tally is None:
             tally = self.tallies.setdefault(topic, Tally())
-        return tally.add(partition, 1)
+        count_key(tally, key)
+        return tally.add_explicit(partition)
 
     cdef int send_on(
         self, producer, Route route, int partition, topic, value, key, callback, timestamp, headers
@@ -109,6 +119,7 @@ cdef class Sender:
             raise
         if route.growths:  # since the record was placed, so later ones must wait for it
             self.switch.wait_again(topic, route.partitions)
+        count_key(route.tally, key)
         return route.tally.add(partition, 1)
 
     cdef int send_placed(

@@ -24,16 +24,9 @@ def serialize(text: str, key_type: str = "string") -> bytes:
         raise ValueError(f"{values.quote(text)} is not a valid {key_type} key") from None
 
 
-def shown(key: bytes) -> str:
-    """Return a key as plain text, or as `hex:...` if it is binary or would not show as it is."""
-    text = key.decode(errors="surrogateescape")
-    is_plain = text.isprintable() and text == text.strip() and text and not text.lower().startswith("hex:")
-    return text if is_plain else f"hex:{key.hex()}"
-
-
 def as_name(key: bytes) -> str:
     """Return a key as a name in an assignment, which a shell or a properties file leaves alone too."""
-    text = shown(key)
+    text = values.shown(key)
     try:
         read_back = list(assignments.by_name(assignments.entries("", f"{text}=0")))
     except ConfigError:

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from partitioners.analysis import topics
 from partitioners.analysis.planning import TopKey
-from partitioners.analysis.text import shown
+from partitioners.settings.values import shown
 
 _BAR = 40
 _MOST_BARS = 64

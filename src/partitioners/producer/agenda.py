@@ -63,6 +63,10 @@ class Agenda:
         entry = self._entries[topic]
         entry.wanted_until = max(now, entry.deadline) + _INTEREST
 
+    def bring_forward(self, topic: str) -> None:
+        entry = self._entries[topic]
+        self._schedule(topic, min(entry.due, entry.asked_at + retry.LONGEST_PAUSE))
+
     def on_withdrawn(self, topic: str) -> None:
         """The next caller may wait afresh."""
         self._entries[topic].wanted_until = -math.inf

@@ -26,6 +26,7 @@ from partitioners.producer.keeper import Keeper
 from partitioners.producer.notices import Notices
 from partitioners.producer.ordering import keep_order
 from partitioners.producer.routes import Routes
+from partitioners.producer.stats import Stats
 from partitioners.producer.switch import Switch
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback
@@ -87,7 +88,8 @@ class Producer(cimpl.Producer):
         watcher = self.__watcher = Watcher(self, self.__side, strategies, routes, notices, config)
         self.__sender = sender.Sender(users, outlet, events, watcher, routes.by_topic, routes.tallies, switch)
         drain = self.__drain = Drain(self.__sender, events, switch, link, notices)
-        keeper = Keeper(self, self.__sender, switch, link, notices)
+        self.__stats = Stats(routes, link, switch)
+        keeper = Keeper(self, self.__sender, watcher, switch, link, notices)
         is_transactional = self.__transaction.is_transactional
         self.__closing = Closing(
             users, events, link, drain, switch, watcher, keeper, notices, strategies, is_transactional
@@ -146,6 +148,11 @@ class Producer(cimpl.Producer):
         """Return how many records this producer has queued for each partition of a topic."""
         tally = self.__routes.tallies.get(topic)
         return {} if tally is None else tally.read()
+
+    def stats(self) -> dict[str, Any]:
+        """Return each topic's placement, counts, held records and heaviest keys. It needs no poll."""
+        self.__users.refuse_after_fork()
+        return self.__stats.read()
 
     def init_transactions(self, timeout: float = -1) -> None:
         self.__users.use(super().init_transactions, timeout)

@@ -58,6 +58,8 @@ class Switch:
         #: Called when a wait begins.
         self.on_wait: Callable[[], None] = lambda: None
         self.room, self.notices, self.transaction = Room(config), notices, transaction
+        #: For each partition, the records and bytes that failed while they were held.
+        self.failed: dict[tuple[str, int], tuple[int, int]] = {}
         self._events = events
         self._topics: dict[str, _Grown] = {}
         self._lock = threading.RLock()
@@ -109,6 +111,9 @@ class Switch:
         parts = {"key": to_bytes(record.key), "value": to_bytes(record.value)}
         message = Message(record.topic, record.partition, error=error, timestamp=timestamp, **parts)
         self._events.failed.append((record.callback, message))
+        records, size = self.failed.get((record.topic, record.partition), (0, 0))
+        size += sum(len(part or b"") for part in parts.values())
+        self.failed[record.topic, record.partition] = records + 1, size
         self.transaction.lost = self.transaction.lost or error
         self.room.give_back(record.size)
 

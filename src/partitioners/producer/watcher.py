@@ -88,6 +88,12 @@ class Watcher:
                 self._agenda.on_withdrawn(name)
         return True
 
+    def refresh_soon(self, name: str) -> None:
+        with self._changed:
+            if name in self._topics:
+                self._agenda.bring_forward(name)
+                self._refresher.poke()
+
     def stop(self) -> None:
         """Return once no request is running on the producer's handle, and none will."""
         self._refresher.stop()

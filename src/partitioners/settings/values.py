@@ -24,6 +24,13 @@ def quote(value: object) -> str:
     return shown if len(shown) <= _LONGEST_QUOTE else shown[:_LONGEST_QUOTE] + "..."
 
 
+def shown(key: bytes) -> str:
+    """Return a key as plain text, or as `hex:...` if it is binary or would not show as it is."""
+    text = key.decode(errors="surrogateescape")
+    is_plain = text.isprintable() and text == text.strip() and text and not text.lower().startswith("hex:")
+    return text if is_plain else f"hex:{key.hex()}"
+
+
 def suggestion(word: str, known: Collection[str], prefix: str = "") -> str:
     nearest = get_close_matches(word[:_LONGEST_QUOTE], known, n=1, cutoff=0.5)
     return f" Did you mean {prefix + nearest[0]!r}?" if nearest else ""

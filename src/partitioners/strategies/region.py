@@ -44,8 +44,14 @@ class Region(Strategy):
 
     def _lay_out(self, partitions: int) -> Layout:
         assignments.check_size(self.name, partitions)
-        pools = self._apportion(self._shares, partitions) if self._shares else self._as_listed(partitions)
-        return Layout(partitions, list(pools))
+        return Layout(partitions, list(self._pools(partitions)))
+
+    def star_partitions(self, partitions: int) -> list[int] | None:
+        """Return the partitions of `*` on a topic with this many, or None if there is no such entry."""
+        return self._pools(self._pinned or partitions)[-1] if None in self._names else None
+
+    def _pools(self, partitions: int) -> Sequence[list[int]]:
+        return self._apportion(self._shares, partitions) if self._shares else self._as_listed(partitions)
 
     def _as_listed(self, partitions: int) -> Sequence[list[int]]:
         for entry, ranges in zip(self._entries, self._ranges, strict=False):
