@@ -52,6 +52,12 @@ def check_record(value, key, timestamp, headers):
         check_headers(headers)
 
 
+cdef object in_batch_words(error):
+    """The stock `produce_batch` words a refusal otherwise than `produce` does."""
+    before, found, cause = error.str().partition("Unable to produce message: ")
+    return KafkaError(error.code(), f"Message failed: {cause}") if found and not before else error
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(8)
@@ -104,7 +110,7 @@ cdef class Batch:
             except ConfigError as misfit:  # the topic changed in the middle of the batch
                 each.message["_error"] = blocker = KafkaError(KafkaError._UNKNOWN_PARTITION, str(misfit))
             except KafkaException as failure:
-                each.message["_error"] = failure.args[0]
+                each.message["_error"] = in_batch_words(failure.args[0])
                 if failure.args[0].retriable():
                     blocker = failure.args[0]
         return queued

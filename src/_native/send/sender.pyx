@@ -4,6 +4,7 @@ It holds no reference to the producer, so dropping one frees it.
 """
 
 cimport cython
+from cpython.number cimport PyIndex_Check
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint64_t
 
@@ -24,7 +25,9 @@ class NoRouteYet(Exception):
 
 
 cdef bint is_unassigned(partition) except -1:
-    return partition is UNASSIGNED or partition is None or partition == UNASSIGNED
+    if partition is UNASSIGNED or partition is None:
+        return True
+    return PyIndex_Check(partition) and partition == UNASSIGNED  # the stock call refuses -1.0
 
 
 cdef object sendable(key):
