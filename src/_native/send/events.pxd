@@ -14,5 +14,6 @@ cdef class Events:
     cpdef object serve(self, call, producer, timeout)
     cdef object poll(self, producer, timeout)
     cpdef Py_ssize_t report_failures(self) except -1
+    cdef int collect_failures(self) except -1
     cdef bint has_failures(self) noexcept
     cdef bint is_quiet(self) except -1

@@ -33,7 +33,7 @@ cdef class Events:
             # librdkafka has counted the reports of those that it had.
             uncounted = len(self.failed)
             self.report_failures()
-            return result + uncounted if call is stock_poll else len(producer) if result else 0
+            return result + uncounted if call is stock_poll else len(producer)  # a callback may produce
         finally:
             self.users.leave(thread)
 
@@ -57,8 +57,7 @@ cdef class Events:
     cpdef Py_ssize_t report_failures(self) except -1:
         """Run their callbacks, and return how many there were."""
         cdef Py_ssize_t count = 0
-        while (message := self.link.take_failure()) is not None:
-            self.failed.append((None, message))
+        self.collect_failures()
         while True:
             try:
                 callback, message = self.failed.popleft()
@@ -67,6 +66,17 @@ cdef class Events:
             count += 1
             if (callback := callback or self.default_callback) is not None:
                 callback(message.error(), message)
+
+    def report_in_turn(self, callback, error, message):
+        """Stands in for a record's callback, so that the kept failures of earlier records come first."""
+        self.collect_failures()
+        self.failed.append((callback, message))
+        self.report_failures()
+
+    cdef int collect_failures(self) except -1:
+        while (message := self.link.take_failure()) is not None:
+            self.failed.append((None, message))
+        return 0
 
     cdef bint has_failures(self) noexcept:
         return follow(self.link.first_failure) != NULL or len(self.failed) > 0

@@ -10,6 +10,7 @@ cdef class Outlet:
     cdef object wrapper
     cdef bint goes_direct  # whether a record with no callback of its own needs no report of success
     cdef bint has_default_callback
+    cdef object report_in_turn  # if the plug-in keeps failures for the default callback
 
     cdef int queue(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers

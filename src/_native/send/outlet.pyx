@@ -12,6 +12,8 @@ from ..rules.spans cimport Span, view_in_place
 from .link cimport follow, queue_direct
 from .rdkafka cimport Api
 
+from functools import partial
+
 from confluent_kafka.cimpl import Producer
 
 cdef object stock_produce = Producer.produce
@@ -30,7 +32,12 @@ cdef class Outlet:
         if self.goes_direct and callback is None and ledger is not None:
             if self.queue_plain(ledger, value, key, partition, timestamp, headers):
                 return 0
-        return self.queue_stock(producer, topic, value, key, partition, callback, timestamp, headers)
+        if self.report_in_turn is None:
+            return self.queue_stock(producer, topic, value, key, partition, callback, timestamp, headers)
+        callback = partial(self.report_in_turn, callback)
+        self.queue_stock(producer, topic, value, key, partition, callback, timestamp, headers)
+        self.goes_direct = False  # or a later record's failure could be reported before this one's
+        return 0
 
     cdef int queue_stock(
         self, producer, topic, value, key, partition, callback, timestamp, headers

@@ -50,6 +50,8 @@ cdef class Sender:
         self.users, self.outlet, self.events = users, outlet, events
         self.watcher, self.routes, self.tallies = watcher, routes, tallies
         self.switch, self.unsettled = switch, switch.unsettled
+        if outlet.goes_direct and outlet.has_default_callback:
+            outlet.report_in_turn = events.report_in_turn
 
     def stop_waiting(self):
         self.never_waits = True
