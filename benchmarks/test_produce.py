@@ -34,13 +34,21 @@ def produces(producer, keys=KEYS):
     return run
 
 
+def produces_with_a_header(producer):
+    def run():
+        for key in KEYS:
+            producer.produce("orders", key=key, value=VALUE, headers=[("id", key)])
+
+    return run
+
+
 def produces_and_polls(producer):
     def delivered(error, message):
         pass
 
     def run():
         for key in KEYS:
-            producer.produce("orders", key=key, value=VALUE, headers=[("id", key)], on_delivery=delivered)
+            producer.produce("orders", key=key, value=VALUE, on_delivery=delivered)
             producer.poll(0)
 
     return run
@@ -62,19 +70,65 @@ def race_stock(race, name, workload, target=None, settings=None):
 
 
 def test_produce(race):
-    race_stock(race, "`Producer.produce`, `java`", produces, 1)
+    race_stock(race, "`Producer.produce`, `java`", produces, 2.5)
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_produce_with_other_strategies(race, name):
     keys = regional_keys(len(KEYS))
-    race_stock(race, f"`Producer.produce`, {name}", lambda p: produces(p, keys), 0.91, STRATEGIES[name])
+    race_stock(race, f"`Producer.produce`, {name}", lambda p: produces(p, keys), 2, STRATEGIES[name])
 
 
-def test_produce_with_everything(race):
-    race_stock(race, "`produce` with a header and a callback, then `poll(0)`", produces_and_polls)
+@pytest.mark.parametrize("name", ["consistent_random", "sarama", "murmur3", "kafkajs_legacy", "round_robin"])
+def test_produce_as_other_clients(race, name):
+    race_stock(race, f"`Producer.produce`, `{name}`", produces, 2, {"partitioner": name})
+
+
+def test_produce_with_a_header(race):
+    race_stock(race, "`produce` with a header", produces_with_a_header, 2)
+
+
+def test_produce_with_a_callback(race):
+    race_stock(race, "`produce` with a callback, then `poll(0)`", produces_and_polls, 1.4)
 
 
 @pytest.mark.parametrize("size", [500, 5_000])
 def test_produce_batch(race, size):
-    race_stock(race, f"`produce_batch` of {size:,}, per record", produces_batches(size))
+    race_stock(race, f"`produce_batch` of {size:,}, per record", produces_batches(size), 1.5)
+
+
+def test_a_users_own_function(race):
+    def choose(key, partitions):
+        return key[0] % partitions
+
+    def by_hand():
+        for key in KEYS:
+            stock.produce("orders", key=key, value=VALUE, partition=choose(key, 12))
+
+    names = "`produce`, your own function", "calling it, and stock with `partition=`"
+    with side_by_side({"partitioner": choose}) as (ours, stock, drain):
+        race.run(
+            dict(zip(names, [produces(ours), by_hand], strict=True)),
+            items=len(KEYS),
+            rounds=100,
+            between=drain,
+        )
+    race.compare(*names, 1.3)
+
+
+def test_one_record(race):
+    def life(kind, settings):
+        def run():
+            with kind({"bootstrap.servers": bootstrap, **settings}) as producer:
+                producer.produce("orders", key=KEYS[0], value=VALUE)
+
+        return run
+
+    names = "Construct, send one record, close", "stock, idempotent"
+    with partitioners.testing.cluster({"orders": 12}) as bootstrap:
+        lives = (
+            life(partitioners.Producer, {"partitioner": "java"}),
+            life(confluent_kafka.Producer, {"enable.idempotence": True}),
+        )
+        race.run(dict(zip(names, lives, strict=True)), items=1, rounds=10)
+    race.compare(*names, 2)

@@ -1,9 +1,15 @@
 """`produce_batch`: checks and places every message first, so that a bad one leaves nothing half sent."""
 
-cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport INT32_MAX, INT64_MAX, uint64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, uint8_t, uint64_t
+from libc.string cimport memset
 
+from ..rules.spans cimport Span
+from .link cimport follow, produce_many
+from .outlet cimport read_data
+from .rdkafka cimport RawMessage
 from .route cimport Route
 from .sender cimport UNPLACED, Sender, is_unassigned, sendable
 
@@ -11,6 +17,10 @@ from confluent_kafka.cimpl import KafkaError, KafkaException
 
 from partitioners.errors import ConfigError
 
+cdef enum:
+    BLOCK = 256
+
+cdef tuple NO_REST = (None, None, None, None)
 cdef object MOST_PARTITION = INT32_MAX
 cdef object MOST_TIMESTAMP = INT64_MAX
 
@@ -52,138 +62,208 @@ def check_record(value, key, timestamp, headers):
         check_headers(headers)
 
 
-cdef object in_batch_words(error):
-    """The stock `produce_batch` words a refusal otherwise than `produce` does."""
-    before, found, cause = error.str().partition("Unable to produce message: ")
-    return KafkaError(error.code(), f"Message failed: {cause}") if found and not before else error
-
-
-@cython.final
-@cython.no_gc
-@cython.freelist(8)
-cdef class Checked:
-    """A message of a batch, as it was when it was checked."""
-
-    cdef dict message
-    cdef object key, value, headers, timestamp, callback
-    cdef object explicit  # its own partition or the call's, or None
-    cdef int placed
+# A message as it was when it was checked. `Batch.kept` owns the objects.
+cdef struct Checked:
+    PyObject* message
+    PyObject* key
+    PyObject* value
+    PyObject* rest  # None, or (explicit partition, callback, timestamp, headers)
+    int placed
+    bint is_done
 
 
 cdef class Batch:
     cdef Sender sender
-    cdef object producer, topic, callback, default_partition
+    cdef object producer, topic, usual_rest
     cdef Route route
-    cdef list checked
+    cdef list messages, kept
+    cdef Checked* checked
+    cdef Py_ssize_t count, queued
+    cdef bint is_plain  # whether every message has just a key, a value and its partition
+    cdef object blocker  # after an error that the caller will retry, no later record may slip in and overtake
 
-    def __init__(self, Sender sender not None, producer, topic, messages, partition, callback):
+    def __cinit__(self, Sender sender not None, producer, topic, messages, partition, callback):
         if not isinstance(messages, list):
             raise TypeError("messages must be a list")
         check_number(partition, "partition", MOST_PARTITION)
-        self.sender, self.producer, self.topic, self.callback = sender, producer, topic, callback
-        self.default_partition, self.checked = None if is_unassigned(partition) else partition, []
+        self.sender, self.producer, self.topic = sender, producer, topic
+        self.messages, self.kept, self.is_plain = list(messages), [], True
+        if callback is not None or not is_unassigned(partition):
+            self.usual_rest = None if is_unassigned(partition) else partition, callback, None, None
+        self.checked = <Checked*>PyMem_Calloc(len(self.messages) or 1, sizeof(Checked))
+        if self.checked == NULL:
+            raise MemoryError
         try:
-            for message in list(messages):
-                self.checked.append(self.check_and_place(message))
+            for message in self.messages:
+                self.check_and_place(message, &self.checked[self.count])
+                self.count += 1
         except (TypeError, ValueError) as error:
-            error.add_note(f"in the message at index {len(self.checked)}")
+            error.add_note(f"in the message at index {self.count}")
             raise
+
+    def __dealloc__(self):
+        PyMem_Free(self.checked)
 
     def send(self):
         """Queue the messages, mark those that fail with `_error`, and count the others."""
-        cdef Checked each, scout = self.send_scout()
-        cdef Py_ssize_t queued = scout is not None
-        # After an error that the caller will retry, a later record must not slip in and overtake.
-        blocker = None
-        for each in self.checked:
-            if each is scout:
-                continue
-            if blocker is not None:
-                each.message["_error"] = blocker
-                continue
-            try:
-                self.send_one(each)
-                queued += 1
-            except BufferError as full:
-                blocker = KafkaError(KafkaError._QUEUE_FULL, f"Message failed: {full}")
-                each.message["_error"] = blocker
-            except ConfigError as misfit:  # the topic changed in the middle of the batch
-                each.message["_error"] = blocker = KafkaError(KafkaError._UNKNOWN_PARTITION, str(misfit))
-            except KafkaException as failure:
-                each.message["_error"] = in_batch_words(failure.args[0])
-                if failure.args[0].retriable():
-                    blocker = failure.args[0]
-        return queued
+        cdef Py_ssize_t position = 0
+        self.send_scout()
+        while position < self.count:
+            if self.may_go_together():
+                position += self.send_together(position)
+            else:
+                self.send_or_mark(&self.checked[position])
+                position += 1
+        return self.queued
 
-    cdef Checked check_and_place(self, object given):
+    cdef int check_and_place(self, object given, Checked* each) except -1:
         if not isinstance(given, dict):
             raise TypeError(f"a message must be a dict, not {type(given).__name__}")
         cdef dict message = <dict>given
-        cdef Checked each = Checked.__new__(Checked)
-        each.message, each.callback, each.explicit = message, self.callback, self.default_partition
-        each.key, each.value = sendable(message.get("key")), message.get("value")
-        check_data(each.key, "key")
-        check_data(each.value, "value")
-        if len(message) > (each.key is not None) + (each.value is not None):
-            self.check_the_rest(each)
-        if each.explicit is not None:
-            return each
+        key, value, rest = message.get("key"), message.get("value"), self.usual_rest
+        if type(key) is not bytes or type(value) is not bytes or len(message) != 2:
+            key = sendable(key)
+            check_data(key, "key")
+            check_data(value, "value")
+            if len(message) > (key is not None) + (value is not None):
+                rest = self.check_the_rest(message)
+                self.kept.append(rest)
+        self.kept.append(key)
+        self.kept.append(value)
+        each.message, each.rest = <PyObject*>message, <PyObject*>rest
+        each.key, each.value, each.placed = <PyObject*>key, <PyObject*>value, UNPLACED
+        if rest is None or (<tuple>rest)[0] is None:
+            each.placed = self.place(key, value, None if rest is None else (<tuple>rest)[3])
+        self.is_plain &= rest is None and each.placed != UNPLACED
+        return 0
+
+    cdef int place(self, key, value, headers) except -2:
         if self.route is None:
             self.route = self.sender.route(self.topic)
         cdef uint64_t turns = self.route.rule.keyless.turns_taken
-        each.placed = self.route.place(each.key, each.value, each.headers)
+        cdef int partition = self.route.place(key, value, headers)
         # A turn is taken only when the record is sent, so that those which are refused take none.
         if self.route.rule.keyless.turns_taken != turns and self.route.rule.keyless.give_back(turns):
-            each.placed = UNPLACED
-        return each
+            return UNPLACED
+        return partition
 
-    cdef int check_the_rest(self, Checked each) except -1:
-        cdef dict message = each.message
+    cdef object check_the_rest(self, dict message):
         partition, callback = message.get("partition"), message.get("callback")
-        each.headers, each.timestamp = message.get("headers"), message.get("timestamp")
+        timestamp, headers = message.get("timestamp"), message.get("headers")
         check_number(partition, "partition", MOST_PARTITION)
-        check_number(each.timestamp, "timestamp", MOST_TIMESTAMP)
-        if each.headers is not None:
-            check_headers(each.headers)
-        each.explicit = each.explicit if is_unassigned(partition) else partition
-        each.callback = each.callback if callback is None else callback
+        check_number(timestamp, "timestamp", MOST_TIMESTAMP)
+        if headers is not None:
+            check_headers(headers)
         message.pop("_error", None)
-        return 0
+        usual = self.usual_rest or NO_REST
+        rest = (
+            usual[0] if is_unassigned(partition) else partition, usual[1] if callback is None else callback,
+            timestamp, headers,
+        )
+        return None if rest == NO_REST else rest
 
-    cdef Checked send_scout(self):
-        """Send the highest partition's first message ahead of the others, and return it if it was queued.
+    cdef int send_scout(self) except -1:
+        """Send the highest partition's first message ahead of the others.
 
         If the topic has become smaller, we so learn it before anything is misplaced.
         """
-        cdef Checked each, scout = None
-        cdef int highest = 0
-        for each in self.checked:
-            if each.explicit is not None or each.placed == UNPLACED:  # which may be bound there too
-                return None
-            if each.placed > highest:
-                scout, highest = each, each.placed
-        if scout is None or self.sender.outlet.wrapper is not None or self.sender.unsettled:
-            return None
+        cdef Checked* scout = self.checked
+        for position in range(self.count):
+            if self.checked[position].placed == UNPLACED:  # it may be bound there too
+                return 0
+            if self.checked[position].placed > scout.placed:
+                scout = &self.checked[position]
+        if not self.count or self.sender.outlet.wrapper is not None or self.sender.unsettled:
+            return 0
+        _, callback, timestamp, headers = <object>scout.rest or NO_REST
         try:
             self.sender.send_on(
-                self.producer, self.route, scout.placed, self.topic, scout.value, scout.key, scout.callback,
-                scout.timestamp, scout.headers,
+                self.producer, self.route, scout.placed, self.topic, <object>scout.value, <object>scout.key,
+                callback, timestamp, headers,
             )
-            return scout
+            scout.is_done = True
+            self.queued += 1
         except KafkaException as error:
             self.sender.watcher.withdraw(self.topic, self.route, error.args[0])
         except BufferError:
             pass
-        return None
+        return 0
 
-    cdef int send_one(self, Checked each) except -1:
-        if each.explicit is not None:
+    cdef bint may_go_together(self) except -1:
+        if not (self.is_plain and self.sender.outlet.goes_direct) or self.blocker is not None:
+            return False
+        if self.sender.unsettled and self.topic in self.sender.unsettled:
+            return False
+        cdef Route route = self.sender.routes.get(self.topic)
+        is_current = route is not None and route.partitions == self.route.partitions
+        return is_current and follow(self.sender.outlet.link.handle) != NULL
+
+    cdef Py_ssize_t send_together(self, Py_ssize_t first) except -1:
+        """Hand librdkafka a block of plain messages in one call, and return how many it had."""
+        cdef RawMessage[BLOCK] block
+        cdef (Checked*)[BLOCK] taken
+        cdef Py_ssize_t end = min(first + BLOCK, self.count)
+        cdef int size = 0
+        cdef Span key, value
+        memset(block, 0, (end - first) * sizeof(RawMessage))
+        for position in range(first, end):
+            if not self.checked[position].is_done:
+                taken[size] = &self.checked[position]
+                read_data(<object>taken[size].key, &key)  # which cannot fail once they are checked
+                read_data(<object>taken[size].value, &value)
+                block[size].partition = taken[size].placed
+                block[size].key, block[size].key_len = <void*>key.data, key.size
+                block[size].payload, block[size].len = <void*>value.data, value.size
+                size += 1
+        self.sender.users.begin_send()
+        produce_many(self.sender.outlet.link.rd, self.route.ledger.raw, block, size)
+        self.sender.users.end_send()
+        if self.route.growths:
+            self.sender.switch.wait_again(self.topic, self.route.partitions)
+        for position in range(size):
+            if block[position].err:
+                self.mark(taken[position], self.sender.outlet.link.refusal(block[position].err))
+            else:
+                self.route.count_key(Span(<uint8_t*>block[position].key, block[position].key_len))
+                self.route.tally.add(block[position].partition, 1)
+                self.queued += 1
+        return end - first
+
+    cdef int send_or_mark(self, Checked* each) except -1:
+        if each.is_done:
+            return 0
+        if self.blocker is not None:
+            (<dict>each.message)["_error"] = self.blocker
+            return 0
+        try:
+            self.send_one(each)
+            self.queued += 1
+        except (BufferError, ConfigError, KafkaException) as refusal:
+            self.mark(each, refusal)
+        return 0
+
+    cdef int send_one(self, Checked* each) except -1:
+        explicit, callback, timestamp, headers = <object>each.rest or NO_REST
+        key, value = <object>each.key, <object>each.value
+        if explicit is not None:
             return self.sender.send_explicit(
-                self.producer, each.explicit, self.topic, each.value, each.key, each.callback, each.timestamp,
-                each.headers,
+                self.producer, explicit, self.topic, value, key, callback, timestamp, headers
             )
         cdef Route route = self.sender.route(self.topic)
         return self.sender.send_placed(
             self.producer, route, each.placed if route.partitions == self.route.partitions else UNPLACED,
-            self.topic, each.value, each.key, each.callback, each.timestamp, each.headers,
+            self.topic, value, key, callback, timestamp, headers,
         )
+
+    cdef int mark(self, Checked* each, refusal) except -1:
+        if isinstance(refusal, BufferError):
+            error = self.blocker = KafkaError(KafkaError._QUEUE_FULL, f"Message failed: {refusal}")
+        elif isinstance(refusal, ConfigError):  # the topic changed in the middle of the batch
+            error = self.blocker = KafkaError(KafkaError._UNKNOWN_PARTITION, str(refusal))
+        elif refusal.args[0].retriable():
+            error = self.blocker = refusal.args[0]
+        else:
+            code, text = refusal.args[0].code(), refusal.args[0].str()
+            error = KafkaError(code, text.replace("Unable to produce message", "Message failed"))
+        (<dict>each.message)["_error"] = error
+        return 0

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from ..rules.spans cimport Span
 from .ledger cimport Ledger, RawLedger, Watch
-from .rdkafka cimport Api
+from .rdkafka cimport Api, RawMessage
 
 
 cdef extern from "send/direct.h" nogil:
@@ -11,6 +11,7 @@ cdef extern from "send/direct.h" nogil:
         const Api*, void* handle, RawLedger*, int32_t partition, const void* key, size_t,
         const void* value, size_t, int64_t timestamp, void* headers,
     )
+    int produce_many "kp_produce_many"(const Api*, RawLedger*, RawMessage* messages, int count)
     void* follow "kp_follow"(void** pointer)
 
 

@@ -5,7 +5,7 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdlib cimport calloc, free
 
 from .ledger cimport RawWatch, read, write
-from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL, RawMessage
+from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL
 
 from confluent_kafka.cimpl import KafkaError, KafkaException, Message
 
@@ -126,14 +126,6 @@ cdef class Link:
             )
         finally:
             free(failure)
-
-    def connect_to_leader(self, str topic, double timeout):
-        """Ask the first partition's leader something, for the connection that this opens."""
-        cdef bytes name = topic.encode()
-        cdef const char* text = name
-        cdef int64_t low, high
-        with nogil:
-            rd.query_watermark_offsets(follow(self.handle), text, 0, &low, &high, <int>(timeout * 1000))
 
     cdef Ledger ledger(self, topic):
         """Return None for a topic that only the stock call can explain."""

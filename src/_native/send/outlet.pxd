@@ -1,5 +1,6 @@
 cimport cython
 
+from ..rules.spans cimport Span
 from .ledger cimport Ledger
 from .link cimport Link
 
@@ -17,3 +18,6 @@ cdef class Outlet:
     ) except -1
     cdef int queue_stock(self, producer, topic, value, key, partition, callback, timestamp, headers) except -1
     cdef bint queue_plain(self, Ledger ledger, value, key, partition, timestamp, headers) except -1
+
+
+cdef bint read_data(data, Span* span) noexcept

@@ -8,7 +8,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int64_t, uint8_t
 from libc.string cimport memchr
 
-from ..rules.spans cimport Span, view_in_place
+from ..rules.spans cimport view_in_place
 from .link cimport follow, queue_direct
 from .rdkafka cimport Api
 
@@ -80,7 +80,7 @@ cdef class Outlet:
         return True
 
 
-cdef inline bint read_data(data, Span* span) noexcept:
+cdef bint read_data(data, Span* span) noexcept:
     return view_in_place(<PyObject*>data, span) or (isinstance(data, str) and read_text(data, span))
 
 

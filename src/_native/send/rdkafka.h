@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 enum { KP_QUEUE_FULL = -184, KP_PURGE_QUEUE = -152, KP_PURGE_INFLIGHT = -151 };
-enum { KP_COPY = 2 };
+enum { KP_COPY = 2, KP_OWN_PARTITION = 8, KP_UNASSIGNED = -1 };
 enum { KP_V_END, KP_V_TOPIC, KP_V_RKT, KP_V_PARTITION, KP_V_VALUE, KP_V_KEY, KP_V_OPAQUE, KP_V_MSGFLAGS,
        KP_V_TIMESTAMP, KP_V_HEADER, KP_V_HEADERS };
 
@@ -37,6 +37,9 @@ typedef int (*kp_on_message)(void *handle, kp_message *message, void *opaque);
     EACH(int, interceptor_add_on_destroy, (void *, const char *, int (*)(void *, void *), void *))           \
     EACH(void *, topic_new, (void *, const char *, void *))                                                  \
     EACH(void, topic_destroy, (void *))                                                                      \
+    EACH(int, produce, (void *, int32_t, int, const void *, size_t, const void *, size_t, void *))           \
+    EACH(int, last_error, (void))                                                                            \
+    EACH(int, produce_batch, (void *, int32_t, int, kp_message *, int))                                      \
     EACH(int, producev, (void *, ...))                                                                       \
     EACH(void *, headers_new, (size_t))                                                                      \
     EACH(int, header_add, (void *, const char *, ptrdiff_t, const void *, ptrdiff_t))                        \
@@ -46,7 +49,6 @@ typedef int (*kp_on_message)(void *handle, kp_message *message, void *opaque);
     EACH(void, queue_destroy, (void *))                                                                      \
     EACH(int64_t, message_timestamp, (const kp_message *, int *))                                            \
     EACH(int64_t, message_latency, (const kp_message *))                                                     \
-    EACH(int, query_watermark_offsets, (void *, const char *, int32_t, int64_t *, int64_t *, int))           \
     EACH(const char *, err2str, (int))
 
 #define KP_MEMBER(result, name, parameters) result(*name) parameters;

@@ -27,5 +27,4 @@ cdef extern from "send/rdkafka.h" nogil:
         void* (*queue_get_main)(void* handle) noexcept
         size_t (*queue_length)(void* queue) noexcept
         void (*queue_destroy)(void* queue) noexcept
-        int (*query_watermark_offsets)(void*, const char*, int32_t, int64_t*, int64_t*, int) noexcept nogil
         const char* (*err2str)(int error) noexcept

@@ -38,6 +38,8 @@ from partitioners.strategies.settings import Settings
 # Inherited calls that would hang in a forked child, and that close() has to wait for.
 _USE_THE_HANDLE = ("list_topics", "cluster_id", "send_offsets_to_transaction")
 _COMMIT_SLICE = 0.02
+# After bootstrapping, librdkafka waits half of this (100 by default) to connect for a first partition count.
+_DEFAULTS = {"reconnect.backoff.ms": 20}
 _ONLY_ERRORS = "delivery.report.only.error"
 
 
@@ -52,6 +54,9 @@ class Producer(cimpl.Producer):
     Idempotence is on by default, so that a retry cannot reorder a key's records.
     """
 
+    # Every record looks the sender up, and a slot is found sooner than an entry of the dictionary.
+    __slots__ = ("__dict__", "__sender", "__weakref__")
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(tracing.with_instrumentation(cls, Producer))
 
@@ -63,7 +68,7 @@ class Producer(cimpl.Producer):
         settings = Settings(merged)
         stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
         only_errors = bool(is_true(_ONLY_ERRORS, stock.get(_ONLY_ERRORS)))
-        stock = sharing_tokens(stock) | {_ONLY_ERRORS: only_errors}
+        stock = _DEFAULTS | sharing_tokens(stock) | {_ONLY_ERRORS: only_errors}
         default_callback = stock.get("on_delivery")
         link = Link(keeps_failures=only_errors and default_callback is not None)
         self.__side = _side_client(stock)
