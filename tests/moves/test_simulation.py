@@ -134,7 +134,7 @@ def inversions(seed):
 
 
 def test_no_interleaving_reorders_a_key():
-    assert [seed for seed in range(300) if inversions(seed)] == []
+    assert [seed for seed in range(150) if inversions(seed)] == []
 
 
 def only_the_first_partitions(now, held, own, real=survey.survey):

@@ -153,3 +153,17 @@ def test_a_refused_record_takes_no_turn(connect, cluster, call):
     assert Counter(
         record.partition() for record in read_all(cluster.bootstrap_servers, "four")
     ) == dict.fromkeys(range(4), 10)
+
+
+@pytest.mark.parametrize(
+    ("ending", "told"), [("pass", "INVALID_RECORD"), ("del p; wait()", "before 1 callback")]
+)
+def test_a_failure_whose_callback_was_never_polled_for_is_told(cluster, ending, told):
+    cluster.fail_requests(PRODUCE_API, KafkaError.INVALID_RECORD)
+    settings = {"bootstrap.servers": cluster.bootstrap_servers, "partitioner": "java"}
+    fail = (
+        f"p = partitioners.Producer({settings!r}); "
+        "p.produce('orders', on_delivery=lambda error, _: print(error, file=sys.stderr)); "
+        "any(not p.stats()['topics']['orders']['undelivered'] or time.sleep(0.01) for _ in range(3000))"
+    )
+    assert told in run(cluster, ending, before=fail)

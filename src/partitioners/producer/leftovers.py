@@ -2,6 +2,7 @@
 
 import _thread
 import atexit
+import functools
 import logging
 import os
 import sys
@@ -21,14 +22,20 @@ _dropped: dict[Closing, cimpl.Producer] = {}
 
 
 def register(producer: cimpl.Producer, closing: Closing) -> None:
-    if not _open and (processes := sys.modules.get("multiprocessing.util")) is not None:
-        processes.Finalize(None, _deliver_all, exitpriority=0)  # its children run no atexit handler
+    if "multiprocessing.util" in sys.modules:
+        _register_with_multiprocessing(os.getpid())
     _open[closing] = weakref.ref(producer)
+
+
+@functools.cache
+def _register_with_multiprocessing(process: int) -> None:
+    """Its children run no atexit handler."""
+    sys.modules["multiprocessing.util"].Finalize(None, _deliver_all, exitpriority=0)
 
 
 def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
     """For `__del__`, so it takes no lock and does not wait."""
-    if sys.is_finalizing() or not (_has_leftovers(closing) or closing.keeper.has_unseen):
+    if sys.is_finalizing() or not (_has_leftovers(closing) or _has_untold_failures(closing, producer)):
         closing.link.release()
         return
     closing.link.abandon()
@@ -39,18 +46,30 @@ def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
         _see_out(closing)
 
 
+def _may_deliver(closing: Closing) -> bool:
+    return not (closing.users.is_forked or closing.is_transactional) and closing.users.current == Phase.OPEN
+
+
 def _has_leftovers(closing: Closing) -> bool:
-    if closing.users.is_forked or closing.users.current != Phase.OPEN:
-        return False
-    return not closing.is_transactional and closing.drain.undelivered() > 0
+    return _may_deliver(closing) and closing.drain.undelivered() > 0
+
+
+def _has_untold_failures(closing: Closing, producer: cimpl.Producer) -> bool:
+    """Whether a failure may be among the reports that nobody has polled for."""
+    return closing.keeper.has_unseen or bool(closing.link.failures and closing.drain.length(producer))
 
 
 def _see_out(closing: Closing) -> None:
     """Keep a dropped producer until its records are acknowledged. No callback runs."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, producer = time.monotonic() + PATIENCE, _dropped[closing]
     try:
+        if closing.link.failures > closing.link.unseen and (unserved := closing.drain.length(producer)):
+            text = (
+                "a producer that has had failures was dropped before %d callback(s) ran. Call flush() first"
+            )
+            closing.notices.say(logging.WARNING, text, unserved)
         while _has_leftovers(closing) and time.monotonic() < deadline:
-            closing.drain.advance(_dropped[closing])
+            closing.drain.advance(producer)
             time.sleep(_TURN)
         _log_what_is_left(closing, "a producer was dropped")
     finally:
@@ -62,7 +81,8 @@ def _see_out(closing: Closing) -> None:
 def _deliver_all() -> None:
     found = {closing: ref() for closing, ref in _open.copy().items()} | _dropped.copy()
     ours = {closing: producer for closing, producer in found.items() if producer is not None}
-    deadline, left = time.monotonic() + PATIENCE, [closing for closing in ours if _has_leftovers(closing)]
+    deadline = time.monotonic() + PATIENCE
+    left = [c for c in ours if _has_leftovers(c) or (_may_deliver(c) and _has_untold_failures(c, ours[c]))]
     while left and time.monotonic() < deadline:
         left = [closing for closing in left if _flush(closing, ours[closing])]
     for closing in ours:
@@ -73,7 +93,7 @@ def _deliver_all() -> None:
 
 def _flush(closing: Closing, producer: cimpl.Producer) -> bool:
     try:
-        return closing.drain.flush(producer, _TURN) > 0 and closing.users.current == Phase.OPEN
+        return closing.drain.flush(producer, _TURN) > 0 and _may_deliver(closing)
     except Exception as error:
         if closing.users.current != Phase.OPEN:
             return False
