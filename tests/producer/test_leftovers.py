@@ -156,7 +156,7 @@ def test_a_refused_record_takes_no_turn(connect, cluster, call):
 
 
 @pytest.mark.parametrize(
-    ("ending", "told"), [("pass", "INVALID_RECORD"), ("del p; wait()", "before 1 callback")]
+    ("ending", "told"), [("pass", "INVALID_RECORD"), ("del p; wait()", "before its callbacks")]
 )
 def test_a_failure_whose_callback_was_never_polled_for_is_told(cluster, ending, told):
     cluster.fail_requests(PRODUCE_API, KafkaError.INVALID_RECORD)

@@ -63,11 +63,9 @@ def _see_out(closing: Closing) -> None:
     """Keep a dropped producer until its records are acknowledged. No callback runs."""
     deadline, producer = time.monotonic() + PATIENCE, _dropped[closing]
     try:
-        if closing.link.failures > closing.link.unseen and (unserved := closing.drain.length(producer)):
-            text = (
-                "a producer that has had failures was dropped before %d callback(s) ran. Call flush() first"
-            )
-            closing.notices.say(logging.WARNING, text, unserved)
+        if closing.link.failures > closing.link.unseen and closing.drain.length(producer):
+            text = "a producer that has had failures was dropped before its callbacks ran. Call flush() first"
+            closing.notices.say(logging.WARNING, text)
         while _has_leftovers(closing) and time.monotonic() < deadline:
             closing.drain.advance(producer)
             time.sleep(_TURN)
