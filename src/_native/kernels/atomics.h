@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#ifdef _WIN32
+#ifdef _MSC_VER
 #include <windows.h>
 #define KP_THREAD_LOCAL __declspec(thread)
 #define KP_EXPORT __declspec(dllexport)
@@ -17,7 +17,11 @@ static inline void *kp_follow(void **pointer) { return ReadPointerAcquire(pointe
 static inline void kp_point(void **pointer, void *at) { InterlockedExchangePointer(pointer, at); }
 #else
 #define KP_THREAD_LOCAL __thread
+#ifdef _WIN32
+#define KP_EXPORT __declspec(dllexport)
+#else
 #define KP_EXPORT __attribute__((visibility("default")))
+#endif
 /* Returns the new value. */
 static inline int64_t kp_add(int64_t *counter, int64_t by) {
     return __atomic_add_fetch(counter, by, __ATOMIC_SEQ_CST);

@@ -9,7 +9,7 @@ from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL
 
 from confluent_kafka.cimpl import KafkaError, KafkaException, Message
 
-from partitioners._native.librdkafka import addresses
+from partitioners._native.librdkafka import addresses, as_plugin
 
 
 cdef extern from "send/plugin.h" nogil:
@@ -69,10 +69,10 @@ cdef class Link:
 
     def construct(self, constructor, config):
         """Call the stock constructor, with the plug-in added to the user's own."""
-        own = config.get("plugin.library.paths")
+        own, ours = config.get("plugin.library.paths"), as_plugin(__file__)
         here.constructing = <RawLink*>self.raw
         try:
-            constructor({**config, "plugin.library.paths": f"{own};{__file__}" if own else __file__})
+            constructor({**config, "plugin.library.paths": f"{own};{ours}" if own else ours})
         finally:
             here.constructing = NULL
         if follow(self.handle) == NULL:

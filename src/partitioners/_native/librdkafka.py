@@ -19,6 +19,11 @@ def library() -> ctypes.CDLL:
     return ctypes.CDLL(str(next((path for path in bundled if "cpp" not in path.name), "librdkafka.dll")))
 
 
+def as_plugin(loaded_file: str) -> str:
+    """librdkafka opens a plug-in with LoadLibraryA, which misreads UTF-8 but knows a loaded DLL by name."""
+    return Path(loaded_file).name if sys.platform == "win32" and not loaded_file.isascii() else loaded_file
+
+
 def addresses(functions: Iterable[str]) -> list[int | None]:
     try:
         return [ctypes.cast(library()[name], ctypes.c_void_p).value for name in functions]
