@@ -1,7 +1,8 @@
 """Where records go that nothing ties to one partition."""
 
 from .hashes cimport scramble
-from .layout cimport Pool, member
+from .hints cimport unlikely
+from .layout cimport Pool, partition_at
 from .record cimport has_leader
 from .spinlock cimport lock, unlock
 
@@ -13,7 +14,7 @@ cdef enum:
 
 
 cdef class Keyless:
-    """Stays on one partition for `sticky_bytes`, then takes the next one that has a leader."""
+    """Stays on one partition for `sticky_bytes`, then takes the next that has a leader and suits its guide."""
 
     def __cinit__(self, Py_ssize_t sticky_bytes):
         self.sticky_bytes = sticky_bytes
@@ -23,17 +24,13 @@ cdef class Keyless:
     cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil:
         cdef Pool* pool = record.pool
         cdef Turn* turn = &self.turn if pool == NULL else &pool.turn
-        cdef int partition = 0, choices = record.partitions if pool == NULL else pool.size
+        cdef int choices = record.partitions if pool == NULL else pool.size
         lock(&self.spinlock)
         self.last, self.before_last = turn, turn[0]
         self.turns_taken += 1
-        for _ in range(2 * <uint64_t>choices):  # the rest of this round, and a whole one
-            partition = <int>(turn.number % <uint64_t>choices)
-            if pool != NULL:
-                partition = member(pool, partition)
-            if has_leader(record, partition):
-                break
-            self.move_on(turn, choices)
+        cdef int partition = partition_at(pool, <int>(turn.number % <uint64_t>choices))
+        if unlikely(not has_leader(record, partition) or (turn.filled == 0 and self.guide is not None)):
+            partition = self.seek(record, turn, choices)
         turn.filled += max(size, SMALLEST_RECORD)
         if turn.filled >= self.sticky_bytes:
             self.move_on(turn, choices)
@@ -48,6 +45,34 @@ cdef class Keyless:
             self.last[0], self.turns_taken = self.before_last, turns_before
         unlock(&self.spinlock)
         return is_only
+
+    cdef void follow(self, Guide guide) noexcept:
+        _earlier = self.guide  # so that it is not freed under the lock
+        lock(&self.spinlock)
+        self.guide = guide
+        self.edition += 1
+        unlock(&self.spinlock)
+
+    cdef int seek(self, Record* record, Turn* turn, int choices) noexcept nogil:
+        """Start a turn on the next partition that will do, and return it."""
+        cdef int partition = 0
+        turn.filled = 0
+        if self.guide is not None and record.partitions <= self.guide.partitions:
+            self.consult_guide(record, turn, choices)
+        for _ in range(2 * <uint64_t>choices):  # the rest of this round, and a whole one
+            partition = partition_at(record.pool, <int>(turn.number % <uint64_t>choices))
+            if has_leader(record, partition):
+                break
+            self.move_on(turn, choices)
+        return partition
+
+    cdef void consult_guide(self, Record* record, Turn* turn, int choices) noexcept nogil:
+        cdef Outlook* outlook = &self.outlook if record.pool == NULL else &record.pool.outlook
+        self.edition += self.guide.update()
+        if outlook.edition != self.edition or outlook.choices != choices:
+            outlook.edition, outlook.choices = self.edition, choices
+            self.guide.look_over(record.pool, outlook)
+        turn.number = self.guide.next_turn(record.pool, outlook, turn.number)
 
     cdef void move_on(self, Turn* turn, int choices) noexcept nogil:
         turn.number += 1

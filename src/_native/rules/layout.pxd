@@ -11,10 +11,17 @@ cdef struct Turn:
     int taken_this_round
 
 
+# What a guide last found among some partitions: their best rank, and the queues of those that have it.
+cdef struct Outlook:
+    uint64_t edition
+    int choices, rank, shortest, longest
+
+
 cdef struct Pool:
     const int* members  # NULL for all of the topic's partitions
     int size
     Turn turn
+    Outlook outlook
 
 
 cdef class Layout:
@@ -33,6 +40,11 @@ cdef class Layouts:
 
 cdef inline int member(const Pool* pool, int position) noexcept nogil:
     return position if pool.members == NULL else pool.members[position]
+
+
+cdef inline int partition_at(const Pool* pool, int position) noexcept nogil:
+    """As `member`, where no pool means all partitions."""
+    return position if pool == NULL else member(pool, position)
 
 
 cdef inline int jump_within(const Pool* pool, uint64_t hash) noexcept nogil:

@@ -3,6 +3,7 @@
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
+from .guide cimport Guide
 from .record cimport NEEDS_PYTHON, SPREAD
 from .spans cimport absent, copy, size_of, view_other
 
@@ -23,6 +24,11 @@ cdef int checked_count(object partitions) except -1:
     if not 1 <= count <= INT32_MAX:
         raise ValueError(f"the partition count must be from 1 to {INT32_MAX}, not {partitions}")
     return <int>count
+
+
+def steer(Rule rule not None, Guide guide not None):
+    """From their next change of partition, the rule's keyless records heed this guide."""
+    rule.keyless.follow(guide)
 
 
 cdef class Rule:

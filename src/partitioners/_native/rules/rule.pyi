@@ -1,8 +1,11 @@
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.guide import Guide
 from partitioners._native.rules.key_rule import KeyRule
 from partitioners._native.rules.keyless import Keyless
 from partitioners._native.rules.layout import Layout
 from partitioners.records import Data, Headers
+
+def steer(rule: Rule, guide: Guide) -> None: ...
 
 class Rule:
     def __init__(
