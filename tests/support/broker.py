@@ -54,6 +54,9 @@ class Kafka:
     def properties(self):
         raise NotImplementedError
 
+    def node_properties(self, number):
+        return {}
+
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
             directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kafka-"))
@@ -151,7 +154,7 @@ class Kafka:
         java.classpath()  # once, before the threads need it
         with ThreadPoolExecutor() as pool:
             formats = [
-                pool.submit(node.format, cluster_id, ports, properties)
+                pool.submit(node.format, cluster_id, ports, properties | self.node_properties(node.number))
                 for node, ports in zip(self.nodes.values(), self.address["ports"], strict=True)
             ]
         for done in formats:

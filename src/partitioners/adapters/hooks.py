@@ -7,7 +7,7 @@ from partitioners._native.rules.hooks import KeyHook, RecordHook
 from partitioners.errors import ConfigError
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
-from partitioners.strategies.settings import Settings, Spec
+from partitioners.strategies.settings import Settings, Spec, warn_unsteered
 
 _PARTS = {"header": "headers", "json": "value"}
 
@@ -33,6 +33,7 @@ def for_kafka_python(settings: Spec) -> Any:
     if not hasattr(kafka.partitioner, "Partitioner"):
         return _key_hook("kafka-python 2", chosen)
     _refuse_unseen("kafka-python", chosen, ["header"])
+    warn_unsteered("the hook of kafka-python", chosen.choices)
     kafka.partitioner.Partitioner.register(KafkaPythonPartitioner)
     return KafkaPythonPartitioner(chosen)
 
@@ -57,6 +58,7 @@ def _key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
             "Use a producer for each strategy"
         )
     _refuse_unseen(client, settings, _PARTS)
+    warn_unsteered(f"the hook of {client}", settings.choices)
     return KeyHook(settings.default.build(None))
 
 

@@ -14,7 +14,7 @@ from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.errors import ConfigError
 from partitioners.records import Order
-from partitioners.settings import assignments, values
+from partitioners.settings import assignments, keyless, values
 from partitioners.settings.fields import parse_field
 from partitioners.settings.names import split
 from partitioners.strategies import create
@@ -22,7 +22,7 @@ from partitioners.strategies.native import Strategy
 from partitioners.strategies.registry import BUILT_IN
 
 _TOP = 10
-_READING = {"route.by", "region.from", "separator", "max.block.ms"}
+_READING = {"route.by", "region.from", "separator", "max.block.ms", *keyless.NAMES}
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ class Reply:
     error: int | None = None
     replicas: int = 0
     brokers: int = 0
+    #: Each partition's broker, or -1.
+    leaders: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def partitions(side: SideClient, topic: str, timeout: float = TIMEOUT, lister: L
     if count == 0 or max(found.partitions) != count - 1:
         return Reply(error=KafkaError._PARTIAL)
     leaderless = frozenset(partition.id for partition in each if partition.leader < 0)
-    return Reply(count, leaderless, None, max(len(p.replicas) for p in each), len(cluster.brokers))
+    leaders = tuple(found.partitions[partition].leader for partition in range(count))
+    return Reply(count, leaderless, None, max(len(p.replicas) for p in each), len(cluster.brokers), leaders)
 
 
 def existing(side: SideClient, topic: str, timeout: float = TIMEOUT, lister: Lister | None = None) -> Reply:

@@ -1,4 +1,4 @@
-"""Reads topics' ids and cleanup policies on the side client, in a thread of its own."""
+"""Reads topics' ids, cleanup policies and racks on the side client, in a thread of its own."""
 
 import math
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from confluent_kafka import KafkaError, KafkaException
 
-from partitioners.cluster import retry, topics
+from partitioners.cluster import racks, retry, topics
 from partitioners.cluster.side import SideClient
 from partitioners.producer.notices import Notices
 from partitioners.producer.routes import Topic
@@ -60,7 +60,7 @@ class Describer:
     def _step(self) -> float | None:
         with self._changed:
             # At exit, only what a caller is waiting for.
-            asked = {n: t for n, t in self._due.items() if t.awaits_cleanup or not self._worker.exiting}
+            asked = {n: t for n, t in self._due.items() if t.awaits_news or not self._worker.exiting}
             self._due = {}
         unanswered = set(asked)
         try:
@@ -76,13 +76,16 @@ class Describer:
 
     def _describe(self, asked: dict[str, Topic]) -> set[str]:
         """Return the topics to ask about again."""
+        without_racks = self._find_racks(
+            {n: t for n, t in asked.items() if t.steering.settings.is_rack_aware}
+        )
         policies = topics.are_compacted(self._side, [n for n, topic in asked.items() if topic.splits_keys])
         with self._changed:
             for name, answer in policies.items():
                 if isinstance(answer, bool) or answer.args[0].code() in _REFUSALS:
                     asked[name].view.on_cleanup(answer if isinstance(answer, bool) else answer.args[0])
                     self._on_news(asked[name])
-        unanswered = {name for name, topic in asked.items() if topic.awaits_cleanup}
+        unanswered = without_racks | {name for name, topic in asked.items() if topic.awaits_cleanup}
         described = topics.describe(self._side, asked)
         with self._changed:
             for name, found in described.items():
@@ -92,3 +95,15 @@ class Describer:
                 elif found.args[0].code() < 0:  # no answer at all
                     unanswered.add(name)
         return unanswered
+
+    def _find_racks(self, asked: dict[str, Topic]) -> set[str]:
+        """Return the topics to ask about again. Their records do not wait for that."""
+        if not asked:
+            return set()
+        found = racks.of_brokers(self._side)
+        with self._changed:
+            for topic in asked.values():
+                topic.view.on_racks(None if isinstance(found, KafkaException) else found)
+                self._on_news(topic)
+        is_final = not isinstance(found, KafkaException) or found.args[0].code() in _REFUSALS
+        return set() if is_final else set(asked)

@@ -19,7 +19,7 @@ from partitioners._native.send.users import Phase, Users
 from partitioners.cluster.side import SideClient
 from partitioners.cluster.tokens import SharedToken, sharing_tokens
 from partitioners.errors import ConfigError
-from partitioners.producer import leftovers, tracing, transaction
+from partitioners.producer import leftovers, steering, tracing, transaction
 from partitioners.producer.closing import Closing
 from partitioners.producer.draining import Drain
 from partitioners.producer.keeper import Keeper
@@ -66,6 +66,7 @@ class Producer(cimpl.Producer):
         merged = {**(config or {}), **more}
         merged.update(merged.pop("default.topic.config", None) or {})
         settings = Settings(merged)
+        steering.check(settings)
         stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
         only_errors = bool(is_true(_ONLY_ERRORS, stock.get(_ONLY_ERRORS)))
         stock = _DEFAULTS | sharing_tokens(stock) | {_ONLY_ERRORS: only_errors}

@@ -12,6 +12,7 @@ from partitioners._native.send.tally import Tally
 from partitioners.errors import ConfigError, MetadataError
 from partitioners.producer.agenda import Health
 from partitioners.producer.notices import Notices
+from partitioners.producer.steering import Steering
 from partitioners.producer.switch import Switch
 from partitioners.producer.topic import Cleanup, TopicView
 from partitioners.strategies.native import Strategy
@@ -20,8 +21,8 @@ from partitioners.strategies.native import Strategy
 class Topic:
     """One topic of one producer."""
 
-    def __init__(self, view: TopicView, strategy: Strategy) -> None:
-        self.view, self.strategy = view, strategy
+    def __init__(self, view: TopicView, strategy: Strategy, steering: Steering) -> None:
+        self.view, self.strategy, self.steering = view, strategy, steering
         #: Read once, since a user's own partitioner must not run under our lock.
         self.splits_keys = strategy.splits_keys
         #: The count that records are placed over, or 0. It lags the view's if the settings cannot serve that.
@@ -37,8 +38,13 @@ class Topic:
         return self.splits_keys and self.view.cleanup is Cleanup.UNKNOWN
 
     @property
+    def awaits_news(self) -> bool:
+        """Whether its first records should wait for the describer."""
+        return self.awaits_cleanup or (self.steering.settings.is_rack_aware and self.view.racks is None)
+
+    @property
     def health(self) -> Health:
-        if not (self.view.usable and (self.count or (self.awaits_cleanup and not self.misfit))):
+        if not (self.view.usable and (self.count or (self.awaits_news and not self.misfit))):
             return Health.UNROUTED
         return Health.WELL if self.view.error is None and not self.view.leaderless else Health.AILING
 
@@ -62,6 +68,7 @@ class Routes:
         if not topic.count:
             self.by_topic.pop(view.name, None)
             return
+        topic.steering.follow(view, strategy, ledger)
         leaderless = bytes(p in view.leaderless for p in range(topic.count)) if view.leaderless else b""
         tally = self.tallies.setdefault(view.name, Tally())
         route = Route(

@@ -2,7 +2,7 @@
 
 import enum
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from confluent_kafka import KafkaError
 
@@ -31,6 +31,9 @@ class TopicView:
         self.name = name
         self.count = 0
         self.leaderless: frozenset[int] = frozenset()
+        self.leaders: tuple[int, ...] = ()
+        #: Each broker's rack. None until the cluster has been asked, which only a rack-aware topic does.
+        self.racks: Mapping[int, str] | None = None
         #: Whether records may be placed over `count`.
         self.usable = False
         #: Why the last reply was not believed, as a KafkaError code.
@@ -52,6 +55,8 @@ class TopicView:
         is_proved = not self.usable or (is_repeat and now - self._smaller_since >= _DOUBT)
         if reply.count >= self.count or (is_proved and not self.topic_id):
             self.wants_description |= reply.count != self.count
+            if self.racks is not None:  # a new leader may be a new broker
+                self.wants_description |= not {*reply.leaders} <= {*self.leaders, *self.racks, -1}
             self._adopt(reply)
             return
         if not is_repeat:
@@ -80,6 +85,10 @@ class TopicView:
             )
             self._say(logging.WARNING, text, self.name, answer.str())
 
+    def on_racks(self, racks: Mapping[int, str] | None) -> None:
+        """Take the brokers' racks, or None if the cluster did not say. One that is away keeps its rack."""
+        self.racks = {**(self.racks or {}), **(racks or {})}
+
     def on_refusal(self) -> None:
         """librdkafka refused a record placed over `count`, so it knows something newer."""
         self.usable = False
@@ -89,5 +98,5 @@ class TopicView:
             self._say(
                 logging.WARNING, "topic %r went from %d to %d partitions", self.name, self.count, reply.count
             )
-        self.count, self.leaderless = reply.count, reply.leaderless
+        self.count, self.leaderless, self.leaders = reply.count, reply.leaderless, reply.leaders
         self.usable, self.error, self._smaller = True, None, None

@@ -17,9 +17,10 @@ from partitioners.producer.agenda import Agenda
 from partitioners.producer.describer import Describer
 from partitioners.producer.notices import Notices
 from partitioners.producer.routes import Routes, Topic
+from partitioners.producer.steering import Steering
 from partitioners.producer.topic import TopicView
 from partitioners.producer.worker import Worker
-from partitioners.settings.client import number_in
+from partitioners.settings.client import linger_ms, number_in, rack
 from partitioners.strategies.choice import DEFAULT_MAX_BLOCK_MS
 from partitioners.strategies.per_topic import PerTopic
 
@@ -50,6 +51,9 @@ class Watcher:
     ) -> None:
         self._producer = weakref.ref(producer)
         self._side, self._strategies, self._routes, self._notices = side, strategies, routes, notices
+        self._steering = functools.partial(
+            Steering, rack=rack(config), linger_ms=linger_ms(config), say=notices.say
+        )
         self._changed = threading.Condition()
         self._topics: dict[str, Topic] = {}
         interval_ms = number_in(config, "topic.metadata.refresh.interval.ms", _DEFAULT_INTERVAL_MS)
@@ -103,7 +107,8 @@ class Watcher:
         self._refresher.join()
 
     def _want(self, name: str, fresh_wait: float | None = None) -> Topic:
-        fresh = Topic(TopicView(name, self._notices.say), self._strategies.get(name))
+        strategy, say = self._strategies.get(name), self._notices.say
+        fresh = Topic(TopicView(name, say), strategy, self._steering(self._strategies.keyless(name)))
         with self._changed:
             topic, now = self._topics.setdefault(name, fresh), time.monotonic()
             if name in self._routes.by_topic or (fresh_wait is None and self._agenda.is_wanted(name, now)):
@@ -127,7 +132,7 @@ class Watcher:
                 if route is None and topic.misfit is not None:
                     raise ConfigError(f"topic {name!r}: {topic.misfit}")
                 error = topic.view.error
-                if left <= 0 and topic.view.usable:  # only the cleanup policy is missing
+                if left <= 0 and topic.view.usable:  # only the cleanup policy or the racks are missing
                     self._routes.publish(topic)
                     if name not in self._routes.by_topic and topic.misfit is None:
                         raise RuntimeError("Producer has been closed")
@@ -169,7 +174,7 @@ class Watcher:
 
 
 def _on_news(routes: Routes, agenda: Agenda, changed: threading.Condition, topic: Topic) -> None:
-    is_awaited = topic.awaits_cleanup and time.monotonic() < agenda.deadline(topic.view.name)
+    is_awaited = topic.awaits_news and time.monotonic() < agenda.deadline(topic.view.name)
     if topic.view.usable and not is_awaited:
         routes.publish(topic)
     changed.notify_all()

@@ -8,6 +8,7 @@ from partitioners.errors import ConfigError
 from partitioners.settings.values import quote
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_LINGER, _DEFAULT_LINGER_MS = ("linger.ms", "queue.buffering.max.ms"), 5.0
 # The rest would repeat the user's callbacks, fence their transactions or start another embedded cluster.
 _CONNECTION = (
     *("security.", "sasl.", "ssl.", "ssl_", "https.", "enable.ssl.", "enable.sasl.", "oauth"),
@@ -54,6 +55,18 @@ def number(value: object) -> int | None:
 def number_in(config: Mapping[str, Any], name: str, default: int) -> int:
     given = number(config.get(name))
     return default if given is None else given
+
+
+def rack(config: Mapping[str, Any]) -> str:
+    given = config.get("client.rack")
+    return "" if given is None else str(given)
+
+
+def linger_ms(config: Mapping[str, Any]) -> float:
+    """Of a setting and its alias the later one counts. librdkafka has checked the value."""
+    given = [value for name, value in config.items() if name in _LINGER and value is not None]
+    found = re.match(r"\s*\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", str(given[-1])) if given else None
+    return float(found[1]) if found else _DEFAULT_LINGER_MS
 
 
 def is_true(setting: str, value: object) -> bool | None:

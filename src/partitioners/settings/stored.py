@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.settings import values
+from partitioners.settings import keyless, values
 from partitioners.settings.fields import names_code
 
 VERSION = 1
 LONGEST = 4_000_000
 _DEEPEST = 16
 _MEMBERS = {"version", "partitions", "settings"}
-_NOT_PLACEMENT = ("partitioner.topics", "partitioner.max.block.ms")
+_NOT_PLACEMENT = {f"partitioner.{name}" for name in ("topics", "max.block.ms", *keyless.NAMES)}
 
 
 def write(settings: Mapping[str, Any], partitions: int) -> str:

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from partitioners.errors import ConfigError
-from partitioners.settings import values
+from partitioners.settings import keyless, values
 from partitioners.strategies import custom, registry
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.native import Strategy
@@ -20,15 +20,20 @@ _REQUIRED = (
 
 
 class Choice:
-    def __init__(self, source: Any, settings: Mapping[str, Any], max_block_ms: int = DEFAULT_MAX_BLOCK_MS):
-        """`settings` has the names that follow "partitioner."."""
+    def __init__(self, source: Any, settings: Mapping[str, Any], top_level: "Choice | None" = None):
+        """`settings` has the names that follow "partitioner.". Those that move no key are inherited."""
         # Topics are built later, when the caller may have changed a list or mapping of theirs.
         self._settings = {
             name: copy(v) if isinstance(v, list | dict | set) else v for name, v in settings.items()
         }
-        self.max_block_ms = values.integer(
+        max_block_ms = top_level.max_block_ms if top_level else DEFAULT_MAX_BLOCK_MS
+        self.max_block_ms: int = values.integer(
             "partitioner.max.block.ms", self._settings.pop("max.block.ms", max_block_ms), least=0
         )
+        #: What these settings themselves ask for keyless records, beyond the defaults.
+        self.demands = keyless.DEFAULTS.taking(dict(self._settings)).demands
+        inherited = top_level.keyless if top_level else keyless.DEFAULTS
+        self.keyless: keyless.KeylessSettings = inherited.taking(self._settings)
         if source is None or (isinstance(source, str) and not source.strip()):
             raise ConfigError(_REQUIRED)
         plugin = source.strip().lower() if isinstance(source, str) and ":" not in source else None
@@ -53,6 +58,7 @@ class Choice:
         self.name: str | None = source.name if self._built_in else plugin
         sample = self.sample()
         self.order, self.fields = sample.order, sample.fields
+        self.is_steerable = self._built_in and sample.is_steerable
 
     def sample(self) -> Strategy:
         """Return a strategy to ask about settings and counts, without building a user's class."""
@@ -73,7 +79,7 @@ class Choice:
         return custom.Custom(self._source, topic, self._settings)
 
     def _refuse_unused(self, name: str, takes: Collection[str]) -> None:
-        known = [*takes, "max.block.ms", "topics"]
+        known = [*takes, "max.block.ms", "topics", *keyless.NAMES]
         for setting in self._settings:
             if setting in takes:
                 continue

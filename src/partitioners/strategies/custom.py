@@ -15,6 +15,8 @@ from partitioners.strategies.own_code import accepts, key_rule, name_of
 class Custom(Strategy):
     """Gives `own` the routed key as bytes, and checks its answer. Other attributes are those of `own`."""
 
+    is_steerable = False
+
     def __init__(self, source: Any, topic: str | None, settings: Mapping[str, Any]) -> None:
         self.own = _build(source, topic, own_settings(settings)) if isinstance(source, type) else source
         self._source = source

@@ -23,6 +23,7 @@ class Consistent(Modular):
 
     name = "consistent"
     takes = ROUTING
+    is_steerable = False
 
     def _set_up(self) -> Crc32Rule:
         return Crc32Rule(shortest_hashed=_EVEN_ABSENT_KEYS)
@@ -39,6 +40,7 @@ class Murmur2(Modular):
 
     name = "murmur2"
     takes = ROUTING
+    is_steerable = False
 
     def _set_up(self) -> HashRule:
         return HashRule(shortest_hashed=_EVEN_ABSENT_KEYS)
@@ -59,6 +61,7 @@ class Fnv1a(Modular):
 
     name = "fnv1a"
     takes = ROUTING
+    is_steerable = False
 
     def _set_up(self) -> Fnv1aRule:
         return Fnv1aRule(shortest_hashed=_EVEN_ABSENT_KEYS)

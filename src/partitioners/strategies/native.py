@@ -30,6 +30,8 @@ class Strategy(Rule, Partitioner):
     """
 
     name: str
+    #: Whether a Producer may steer its keyless records by queues and racks.
+    is_steerable: ClassVar[bool] = True
     _sticky_bytes: ClassVar[int] = 16384
 
     def __init_subclass__(cls) -> None:
@@ -44,7 +46,8 @@ class Strategy(Rule, Partitioner):
         route = self._field("route.by", "key")
         self._pinned = pinned = self._integer("partitions", least=1)
         sticky_bytes = self._integer("sticky.bytes", least=0)
-        keyless = Keyless(self._sticky_bytes if sticky_bytes is None else sticky_bytes)
+        self.sticky_bytes = self._sticky_bytes if sticky_bytes is None else sticky_bytes
+        keyless = Keyless(self.sticky_bytes)
         Rule.__init__(
             self, key_rule, keyless, route=None if route.name == "key" else route, pinned=pinned or 0
         )

@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack
 
+from partitioners.settings.keyless import OFF, KeylessSettings
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.settings import Settings
 
@@ -23,6 +24,10 @@ class PerTopic:
 
     def max_block(self, topic: str) -> float:
         return self._settings.choice_for(topic).max_block_ms / 1000
+
+    def keyless(self, topic: str) -> KeylessSettings:
+        choice = self._settings.choice_for(topic)
+        return choice.keyless if choice.is_steerable else OFF
 
     def close(self) -> None:
         """Close each partitioner once, even if topics share it or another one raises."""

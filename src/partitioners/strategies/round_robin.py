@@ -10,4 +10,5 @@ class RoundRobin(Strategy):
     name = "round_robin"
     order = "none"
     takes = ("partitions",)
+    is_steerable = False
     _sticky_bytes = 0

@@ -1,5 +1,7 @@
 """Says which strategy each topic gets."""
 
+import functools
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -21,7 +23,21 @@ def create(settings: Spec, topic: str | None = None) -> Strategy:
 
     `settings` is a producer's mapping, whose other keys are ignored, or just its `partitioner` value.
     """
-    return Settings(settings).choice_for(topic).build(topic)
+    choice = Settings(settings).choice_for(topic)
+    warn_unsteered("a partitioner from create()", [choice])
+    return choice.build(topic)
+
+
+def warn_unsteered(user: str, choices: list[Choice]) -> None:
+    """Not an error, since one mapping often serves a Producer too, and no key is misplaced."""
+    for choice in choices:
+        for setting in choice.keyless.demands if choice.is_steerable else ():
+            _warn_once(f"{setting} has no effect on {user}, which sees no brokers. Our Producer heeds it")
+
+
+@functools.cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("partitioners").warning(text)
 
 
 class Settings:
@@ -37,6 +53,8 @@ class Settings:
                 self.by_topic[topic] = self._topic_choice(topic_spec)
             except ConfigError as error:
                 raise ConfigError(f"partitioner.topics, for {topic!r}: {error}") from error.__cause__
+        if not any(choice.is_steerable for choice in self.choices):
+            _refuse_demands(self.default)
 
     def choice_for(self, topic: str | None) -> Choice:
         return self.by_topic.get(topic or "", self.default)
@@ -54,4 +72,15 @@ class Settings:
             )
         if "topics" in own:
             raise ConfigError("partitioner.topics cannot be nested")
-        return Choice(source, own, self.default.max_block_ms)
+        choice = Choice(source, own, self.default)
+        if not choice.is_steerable:
+            _refuse_demands(choice)
+        return choice
+
+
+def _refuse_demands(choice: Choice) -> None:
+    for setting in choice.demands:
+        raise ConfigError(
+            f"{setting!r} is not used by {choice.name or 'your own partitioner'}, which has its own rule for "
+            "records with no key. Remove it, or use a strategy such as java or sticky"
+        )

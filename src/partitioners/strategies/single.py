@@ -12,6 +12,7 @@ class Single(Strategy):
     name = "single"
     order = "topic"
     takes = ("partitions",)
+    is_steerable = False
 
     def _set_up(self) -> SingleRule:
         return SingleRule()

@@ -1,0 +1,22 @@
+/* A monotonic clock that needs no GIL. */
+#ifndef KP_CLOCK_H
+#define KP_CLOCK_H
+
+#ifdef _WIN32
+#include <windows.h>
+static inline double kp_now_ms(void) {
+    LARGE_INTEGER ticks, per_second;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&per_second);
+    return 1e3 * (double)ticks.QuadPart / (double)per_second.QuadPart;
+}
+#else
+#include <time.h>
+static inline double kp_now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+#endif
+
+#endif
