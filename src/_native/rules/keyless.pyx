@@ -14,7 +14,7 @@ cdef enum:
 
 
 cdef class Keyless:
-    """Stays on one partition for `sticky_bytes`, then takes the next that has a leader and suits its guide."""
+    """Stays on one partition for `sticky_bytes`, then takes the next with a leader that suits its guide."""
 
     def __cinit__(self, Py_ssize_t sticky_bytes):
         self.sticky_bytes = sticky_bytes
