@@ -24,3 +24,7 @@ cdef class Field:
     cdef bint find_in_key(self, Span key, Span* found) noexcept nogil
     cdef object find(self, Span key, object value, object headers, Span* found)
     cdef object require(self, Span key, object value, object headers, Span* found)
+
+
+cdef inline bint is_lacking(Span key, Span field) noexcept nogil:
+    return field.data == NULL and key.data != NULL

@@ -21,10 +21,6 @@ cdef object last_header(object headers, str name):
     return found
 
 
-cdef inline bint is_lacking(Span key, Span field) noexcept nogil:
-    return field.data == NULL and key.data != NULL
-
-
 @cython.final
 cdef class Field:
     def __init__(self, str name, *, bytes before=None, skip=None, str header=None, call=None):

@@ -21,8 +21,8 @@ cdef extern from "send/rdkafka.h" nogil:
     ctypedef struct Api "kp_api":
         void* (*topic_new)(void* handle, const char* name, void* conf) noexcept
         void (*topic_destroy)(void* topic) noexcept
-        void* (*headers_new)(size_t count) noexcept
-        int (*header_add)(void*, const char* name, ptrdiff_t, const void* value, ptrdiff_t) noexcept
+        void* (*headers_new)(size_t count) noexcept nogil
+        int (*header_add)(void*, const char* name, ptrdiff_t, const void* value, ptrdiff_t) noexcept nogil
         void (*headers_destroy)(void* headers) noexcept
         void* (*queue_get_main)(void* handle) noexcept
         size_t (*queue_length)(void* queue) noexcept

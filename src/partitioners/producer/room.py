@@ -15,7 +15,7 @@ class Room:
         self.released = 0
         self._bytes = 0
         self._most_records = number_in(config, "queue.buffering.max.messages", 100_000) or 2**31
-        self._most_bytes = number_in(config, "queue.buffering.max.kbytes", 1 << 20) << 10
+        self.most_bytes = number_in(config, "queue.buffering.max.kbytes", 1 << 20) << 10
         self._largest = number_in(config, "message.max.bytes", 1_000_000)
 
     def take(self, size: int) -> None:
@@ -23,7 +23,7 @@ class Room:
         if size > self._largest:
             problem = "Unable to produce message: Broker: Message size too large"
             raise KafkaException(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE, problem))
-        if self.records >= self._most_records or self._bytes + size > self._most_bytes:
+        if self.records >= self._most_records or self._bytes + size > self.most_bytes:
             raise BufferError("Local: Queue full, of records that wait for new partitions. Call poll()")
         self.records += 1
         self._bytes += size
