@@ -281,7 +281,7 @@ def test_the_gil_is_released_on_arrow_input():
     column, inside, seen = pa.array(distinct_keys(1_000_000)), [False], threading.Event()
     placer = bulk.ColumnPlacer(java, 12)
     placer.extend(len(column))
-    [chunk] = arrow.array_chunks(*column.__arrow_c_array__())
+    [chunk] = arrow.array_chunks(*column.__arrow_c_array__(), "keys")
 
     def watch():
         while not seen.wait(0.0001):

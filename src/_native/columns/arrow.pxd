@@ -53,6 +53,7 @@ cdef struct Column:
     int64_t index_offset
     const uint8_t* index_validity
     const void* indices
+    int64_t ticks_per_second  # of a column of times, which are read as its indices
 
 
 @cython.final

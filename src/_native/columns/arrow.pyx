@@ -1,8 +1,8 @@
-"""Opens whatever speaks the Arrow PyCapsule interface as chunks of keys, without copying it."""
+"""Opens whatever speaks the Arrow PyCapsule interface as chunks of strings or times, without copying it."""
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 cdef dict FORMS = {
     "n": NULLS, "u": OFFSETS, "z": OFFSETS, "U": LARGE_OFFSETS, "Z": LARGE_OFFSETS, "vu": VIEWS, "vz": VIEWS,
@@ -11,8 +11,14 @@ cdef dict FORMS = {
 cdef dict TYPE_NAMES = {
     **dict.fromkeys("cCsSiIlL", "integers"), **dict.fromkeys("efgd", "decimals"),
     "b": "booleans", "t": "times", "+": "nested values", "w": "UUIDs or another extension type",
+    **dict.fromkeys("uUzZv", "strings"),
 }
-NOT_TEXT = (
+cdef dict TICKS_PER_SECOND = {
+    **dict.fromkeys("cCsSiIlL", 1000), "tss": 1, "tsm": 10**3, "tsu": 10**6, "tsn": 10**9,
+}
+#: As `what`, which names a column in errors, this asks for times. Any other asks for strings.
+TIMES = "timestamps"
+cdef str NOT_TEXT = (
     "A key's partition depends on how it is serialized: cast numbers to text if the topic's keys are text, "
     "or pass the values through partitioners.keys, as in map(keys.int64, values) or map(keys.uuid, values)"
 )
@@ -31,19 +37,51 @@ cdef bint is_extension(const char* metadata) except -1:
     return False
 
 
-cdef Column column_for(const Schema* schema) except *:
+def not_strings(what, found):
+    cure = NOT_TEXT if what == "keys" else "Serialize them first, or cast them to text"
+    return TypeError(f"{what} must be strings or bytes, not {found}. {cure}")
+
+
+def not_times(found):
+    return TypeError(
+        f"timestamps must be dates with a time, or whole milliseconds since 1970, not {found}. Cast them"
+    )
+
+
+def not_one_column(what):
+    return TypeError(f"{what} must be one column, not a table. Select it, as in table['name']")
+
+
+cdef Column times_for(const Schema* schema) except *:
+    cdef Column column
+    kind = schema.format.decode().partition(":")[0]
+    memset(&column, 0, sizeof(Column))
+    column.strings.form = NULLS
+    if schema.dictionary != NULL:
+        raise not_times("a dictionary")
+    if kind in TICKS_PER_SECOND:
+        column.index_format = c"l" if kind[0] == "t" else schema.format[0]
+        column.ticks_per_second = TICKS_PER_SECOND[kind]
+    elif kind != "n":
+        raise not_times("days, hours or durations" if kind[0] == "t" else TYPE_NAMES.get(kind[0], kind))
+    return column
+
+
+cdef Column column_for(const Schema* schema, what) except *:
     """Return an empty column of the schema's type."""
     cdef Column column
-    column.index_format = 0
+    if schema.format.decode() == "+s":
+        raise not_one_column(what)
+    if what == TIMES:
+        return times_for(schema)
+    memset(&column, 0, sizeof(Column))
     if schema.dictionary != NULL:
         column.index_format = schema.format[0]
         schema = schema.dictionary
     kind, _, width = schema.format.decode().partition(":")
-    if kind == "+s":
-        raise TypeError("partition_many takes one column of keys, not a table. Select it, as in table['key']")
     # Fixed-size extensions, such as arrow.uuid, hold other bytes than a serializer would write.
     if kind not in FORMS or (kind == "w" and is_extension(schema.metadata)):
-        raise TypeError(f"keys must be strings or bytes, not {TYPE_NAMES.get(kind[0], kind)}. {NOT_TEXT}")
+        raise not_strings(what, TYPE_NAMES.get(kind[0], kind))
     column.strings.form, column.strings.width = FORMS[kind], int(width or 0)
     return column
 
@@ -93,25 +131,26 @@ cdef Chunk opened(Chunk chunk, Column column):
     cdef bint is_sound = array.length >= 0 and array.offset >= 0
     column.length = array.length
     if column.index_format and array.length:
-        is_sound = is_sound and array.n_buffers == 2 and array.buffers[1] != NULL and array.dictionary != NULL
+        is_sound = is_sound and array.n_buffers == 2 and array.buffers[1] != NULL
+        is_sound = is_sound and (column.ticks_per_second != 0 or array.dictionary != NULL)
         if is_sound:
             column.index_offset, column.index_validity = array.offset, validity_of(array)
             column.indices = array.buffers[1]
-            array = array.dictionary
+            array = array if column.ticks_per_second else array.dictionary
     if not (is_sound and open_strings(&column.strings, array)):
         raise ValueError("the Arrow column is malformed: it has a missing buffer or bad offsets")
     chunk.column = column
     return chunk
 
 
-def array_chunks(schema_capsule, array_capsule):
+def array_chunks(schema_capsule, array_capsule, what):
     cdef Schema* schema = <Schema*>PyCapsule_GetPointer(schema_capsule, "arrow_schema")
     cdef Array* array = <Array*>PyCapsule_GetPointer(array_capsule, "arrow_array")
     if schema.release == NULL or array.release == NULL:
         raise ValueError("the Arrow array has been read already")
     cdef Chunk chunk = Chunk()
     chunk.array, array.release = array[0], NULL
-    return [opened(chunk, column_for(schema))]
+    return [opened(chunk, column_for(schema, what))]
 
 
 cdef int check(Stream* stream, int status) except -1:
@@ -122,7 +161,7 @@ cdef int check(Stream* stream, int status) except -1:
     return 0
 
 
-def stream_chunks(capsule):
+def stream_chunks(capsule, what):
     cdef Stream* stream = <Stream*>PyCapsule_GetPointer(capsule, "arrow_array_stream")
     cdef Schema schema
     cdef Column column
@@ -132,7 +171,7 @@ def stream_chunks(capsule):
         raise ValueError("the Arrow stream has been read already")
     check(stream, stream.get_schema(stream, &schema))
     try:
-        column = column_for(&schema)
+        column = column_for(&schema, what)
     finally:
         schema.release(&schema)
     while True:

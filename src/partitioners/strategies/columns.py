@@ -1,4 +1,4 @@
-"""`partition_many`: tells what kind of column it was given, and shares its rows among threads."""
+"""`partition_many`: places a column of keys, and shares its rows among threads."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sized
@@ -12,9 +12,9 @@ from partitioners._native.rules.rule import Rule
 from partitioners._native.rules.spans import to_bytes
 from partitioners.records import Data
 from partitioners.settings import values
+from partitioners.strategies import reading
 
 _MOST_THREADS = 1024
-_LIST_ROWS = 4096
 _IMMUTABLE = (bytes, str)
 _MOST_HELD_CHUNKS = 64
 # Fewer rows are not worth a thread. More would keep Ctrl-C waiting.
@@ -23,14 +23,9 @@ _FEWEST_ROWS, _MOST_ROWS = 1 << 15, 1 << 20
 
 def place(rule: Rule, keys: Any, partitions: int, threads: int) -> "array[int]":
     threads = values.integer("threads", threads, least=1, most=_MOST_THREADS)
-    if isinstance(keys, str | bytes | bytearray | memoryview):
-        raise TypeError("partition_many takes many keys: put this one in a list, or call partition")
-    if getattr(keys, "ndim", 1) != 1:
-        raise TypeError("partition_many takes one column of keys. Select it, as in table['key']")
-    if getattr(getattr(keys, "dtype", None), "kind", "O") in "biufcmM":
-        raise TypeError(f"keys must be strings or bytes, not {keys.dtype}. {arrow.NOT_TEXT}")
+    reading.check_strings(keys, "keys")
     placer = ColumnPlacer(rule, partitions)
-    chunks = _arrow_chunks(keys)
+    chunks = reading.arrow_chunks(keys, "keys")
     if isinstance(keys, Sized) and not isinstance(keys, range):
         placer.reserve(len(keys))
     if chunks is None:
@@ -75,38 +70,15 @@ def _slices(chunk: arrow.Chunk, base: int, size: int) -> list[tuple[arrow.Chunk,
     return [(chunk, base, first, min(first + size, len(chunk))) for first in range(0, len(chunk), size)]
 
 
-def _arrow_chunks(keys: Any) -> Iterable[arrow.Chunk] | None:
-    dtype = getattr(keys, "dtype", None)
-    # pandas would copy any other column, and cut bytes at a zero. Polars exports an object's address.
-    if (_is_pandas(keys) and getattr(dtype, "storage", None) != "pyarrow") or str(dtype) == "Object":
-        return None
-    if type(keys).__module__.startswith("pyarrow") and hasattr(keys, "validate"):
-        keys.validate()  # only pyarrow knows its buffers' sizes, and so whether a last offset is too large
-    if hasattr(type(keys), "__arrow_c_array__"):
-        return arrow.array_chunks(*keys.__arrow_c_array__())
-    if hasattr(type(keys), "__arrow_c_stream__"):
-        return arrow.stream_chunks(keys.__arrow_c_stream__())
-    return None
-
-
-def _is_pandas(keys: object) -> bool:
-    return hasattr(keys, "isna") and hasattr(keys, "to_numpy")
-
-
 def _lists(keys: Any) -> Iterator[list[Data]]:
     if type(keys) is list:
         yield keys
-    elif _is_pandas(keys):  # which marks a missing key in three ways
-        column = getattr(keys, "array", keys)
-        for first in range(0, len(column), _LIST_ROWS):
-            part = column[first : first + _LIST_ROWS]
-            yield [None if missing else key for key, missing in zip(part.tolist(), part.isna(), strict=True)]
-    elif hasattr(keys, "__array_interface__"):
-        yield from (keys[first : first + _LIST_ROWS].tolist() for first in range(0, len(keys), _LIST_ROWS))
+    elif reading.is_array(keys):
+        yield from reading.listed(keys)
     else:
         # A reader may yield one buffer again and again, with new contents.
         settled = (key if key is None or isinstance(key, _IMMUTABLE) else _copied(key) for key in keys)
-        while listed := list(islice(settled, _LIST_ROWS)):
+        while listed := list(islice(settled, reading.LIST_ROWS)):
             yield listed
 
 
