@@ -1,12 +1,13 @@
 """Put each Kafka record on the right partition, and keep each key's records in order."""
 
 from partitioners import keys, testing
-from partitioners.errors import ConfigError, MetadataError
+from partitioners.errors import ConfigError, DeliveryError, MetadataError
 from partitioners.producer import Producer, SerializingProducer
 from partitioners.strategies import Partitioner, create
 
 __all__ = [
     "ConfigError",
+    "DeliveryError",
     "MetadataError",
     "Partitioner",
     "Producer",

@@ -1,6 +1,7 @@
 """Type names for the parts of a record."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
 
@@ -26,3 +27,4 @@ class ArrowStream(Protocol):
 
 
 Keys: TypeAlias = Iterable[Data] | ArrowArray | ArrowStream
+Times: TypeAlias = Iterable[int | datetime | None] | ArrowArray | ArrowStream

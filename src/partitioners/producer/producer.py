@@ -21,6 +21,7 @@ from partitioners.cluster.tokens import SharedToken, sharing_tokens
 from partitioners.errors import ConfigError
 from partitioners.producer import leftovers, steering, tracing, transaction
 from partitioners.producer.closing import Closing
+from partitioners.producer.columns import ColumnSend
 from partitioners.producer.draining import Drain
 from partitioners.producer.keeper import Keeper
 from partitioners.producer.notices import Notices
@@ -28,8 +29,9 @@ from partitioners.producer.ordering import keep_order
 from partitioners.producer.routes import Routes
 from partitioners.producer.stats import Stats
 from partitioners.producer.switch import Switch
+from partitioners.producer.table import Table
 from partitioners.producer.watcher import Watcher
-from partitioners.records import DeliveryCallback
+from partitioners.records import DeliveryCallback, Keys, Times
 from partitioners.settings.client import is_true
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
@@ -122,6 +124,27 @@ class Producer(cimpl.Producer):
         if callback is None:
             callback = on_delivery
         return Batch(self.__sender, self, topic, messages, partition, callback).send()
+
+    def produce_columns(
+        self,
+        topic: str,
+        *,
+        key: Keys | None = None,
+        value: Keys | None = None,
+        headers: Mapping[str, Keys] | None = None,
+        timestamp: Times | None = None,
+    ) -> int:
+        """Send a record for each row of these columns, and return how many once all are acknowledged.
+
+        ::
+
+            producer.produce_columns("orders", key=table["id"], value=table["json"])
+
+        A null is no key, or a tombstone. Raises `DeliveryError`, which says which rows were not delivered.
+        """
+        self.__users.refuse_unless_open()
+        table = Table(key, value, headers, timestamp)
+        return ColumnSend(self, self.__sender, self.__drain, topic, table).run()
 
     def flush(self, timeout: float = -1) -> int:
         """Wait for what is queued to be delivered, as confluent-kafka does, and return how much is left."""

@@ -22,3 +22,12 @@ else:
 
         # The stock class is generic only in newer releases.
         __class_getitem__ = classmethod(GenericAlias)
+
+        def produce_columns(self, topic, **columns):
+            """Refuse if there are serializers, which work on one record at a time."""
+            if self._key_serializer is not None or self._value_serializer is not None:
+                raise TypeError(
+                    "produce_columns sends bytes as they are, and would skip this producer's serializers. "
+                    "Call produce for each row, or serialize the columns and use partitioners.Producer"
+                )
+            return super().produce_columns(topic, **columns)

@@ -1,0 +1,6 @@
+from collections.abc import Iterable, Iterator
+
+class Objects:
+    def __len__(self) -> int: ...
+
+def blocks(items: Iterable[object], what: str) -> Iterator[Objects]: ...

@@ -1,0 +1,6 @@
+from collections.abc import Sized
+
+class Rows:
+    def __init__(self, length: int, *times_key_value_headers: tuple[Sized, int] | None) -> None: ...
+    @property
+    def length(self) -> int: ...
