@@ -60,17 +60,36 @@ def test_asyncio_service(environment):
     assert subprocess.check_output(line, env=environment, text=True).split() == ["3", "7"]
 
 
-def test_dask_backfill(tmp_path):
-    expected = {key.decode(): partition for key, partition in java_placement(12).items() if key.isascii()}
-    (tmp_path / "in").mkdir()
+def backfill(cluster, directory, *options):
+    line = [sys.executable, EXAMPLES / "parquet_backfill.py", cluster.bootstrap_servers, "orders", directory]
+    return subprocess.run([*line, "--batch-rows=40", *options], capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("options", [[], ["--dask"]], ids=["one process", "Dask"])
+def test_parquet_backfill(cluster, tmp_path, options):
+    keys = list(java_placement(12))[:200]
     for part in range(2):
-        parquet.write_table(pyarrow.table({"key": list(expected)[part::2]}), tmp_path / f"in/{part}.parquet")
-    subprocess.run(
-        [sys.executable, EXAMPLES / "dask_backfill.py", tmp_path / "in", tmp_path / "out"], check=True
+        own = keys[part::2] * 2
+        table = pyarrow.table({"key": own, "value": ["first"] * 100 + [None] * 100})
+        parquet.write_table(table, tmp_path / f"{part}.parquet")
+    done = backfill(cluster, tmp_path, *options)
+    assert done.returncode == 0, done.stderr
+    assert {"0.parquet: 40 of 200 rows", "1.parquet: 200 of 200 rows", "sent 400 rows"} <= set(
+        done.stdout.splitlines()
     )
-    assert {
-        row["key"]: row["partition"] for row in parquet.read_table(tmp_path / "out").to_pylist()
-    } == expected
+    found = {}
+    for record in read_all(cluster.bootstrap_servers, "orders"):
+        found.setdefault(record.key(), []).append((record.partition(), record.value()))
+    assert found == {key: [(java_placement(12)[key], value) for value in (b"first", None)] for key in keys}
+
+
+@pytest.mark.parametrize("options", [[], ["--dask"]], ids=["one process", "Dask"])
+def test_parquet_backfill_says_where_it_stopped(cluster, tmp_path, options):
+    values = [b"small"] * 45 + [bytes(2_000_000)]
+    parquet.write_table(pyarrow.table({"key": ["k"] * 46, "value": values}), tmp_path / "big.parquet")
+    done = backfill(cluster, tmp_path, *options)
+    assert (done.returncode, len(read_all(cluster.bootstrap_servers, "orders"))) == (1, 45)
+    assert "big.parquet: every row before 45 is in Kafka" in done.stderr
 
 
 def test_retry_dead_letters(broker):
