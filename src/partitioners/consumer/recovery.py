@@ -41,12 +41,11 @@ class Recovery:
 
     def step(self, now: float) -> None:
         """Raises if the consumer must not go on."""
-        if now < self._due:
-            return
         try:
-            self._mend()
-            self._refetch(now)
-            self._failures = 0
+            self._refetch(now)  # first, so that a look-up which keeps failing cannot leave handlers suspended
+            if now >= self._due:
+                self._mend()
+                self._failures = 0
         except Exception as error:
             if isinstance(error, KafkaException) and error.args[0].fatal():
                 raise
@@ -108,9 +107,7 @@ class Recovery:
     def _by_the_setting(self, partition: Partition, low: int, high: int) -> int:
         reset, has_store = self._options.given_reset, self._options.store is not None
         if reset == "latest":
-            return offsets.by_number(self._client, partition.topic, [partition.number], OFFSET_END)[
-                partition.number
-            ]
+            return offsets.at(self._client, [partition.place], OFFSET_END)[partition.place].offset
         if reset == "earliest" and not has_store:
             return low
         cure = "Set auto.offset.reset to latest to go on from the end"

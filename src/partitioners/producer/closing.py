@@ -20,6 +20,7 @@ from partitioners.producer.watcher import Watcher
 from partitioners.strategies.per_topic import PerTopic
 
 _USERS_CHECK = 0.002
+_QUIET_WAIT = 5.0
 # What the steps after delivery get, if the limit has left them less.
 _GRACE = 0.1
 
@@ -121,8 +122,13 @@ class Closing:
         thread.join(self._time_left(_GRACE))
 
     def _wait_for_users(self, own: int, *, is_bounded: bool = False) -> None:
+        say_at = time.monotonic() + _QUIET_WAIT
         while self.users.count > own and (not is_bounded or self._time_left(0)):
             time.sleep(_USERS_CHECK)
+            if time.monotonic() > say_at:
+                say_at = math.inf
+                text = "close() waits for another thread's call on the producer, or for a callback to return"
+                self.notices.say(logging.WARNING, text)
 
     def _time_left(self, least: float) -> float:
         return max(self.deadline - time.monotonic(), least)
