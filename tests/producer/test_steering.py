@@ -109,6 +109,16 @@ def test_a_batch_is_steered_and_its_keys_are_not(striped, connect):
     assert got == Counter(create("java").partition_many(keys, ROUND)) + Counter([0, 1, 3, 4] * 2)
 
 
+def test_columns_are_steered(striped, connect):
+    producer = connected(connect(TIMEOUT))
+    strand(striped, producer, [2], 1)
+    wait_until(lambda: SLOW not in would_get(producer))
+    before = Counter(producer.partition_counts("logs"))
+    assert producer.produce_columns("logs", value=[TURN] * 8) == 8
+    got = Counter(producer.partition_counts("logs")) - before
+    assert (got.total(), got[2], got[5]) == (8, 0, 0)
+
+
 def test_without_a_timeout_a_broker_that_is_down_keeps_a_small_share(striped, connect):
     producer = connected(connect())
     strand(striped, producer, [2, 5], 10)
