@@ -22,8 +22,8 @@ def bootstrap():
         yield servers
 
 
-def race_own(race, name, workload, ours, own, target=None, peer="the client's own"):
-    race.run({name: lambda: workload(ours), peer: lambda: workload(own)}, items=len(KEYS), rounds=15)
+def race_own(race, name, workload, ours, own, target=None, peer="the client's own", keys=KEYS):
+    race.run({name: lambda: workload(ours), peer: lambda: workload(own)}, items=len(keys), rounds=15)
     race.compare(name, peer, target)
 
 
@@ -68,16 +68,16 @@ def test_kafka_python_send(race, kafka_python):
     race_own(race, "kafka-python 3: `send`, with delivery", sends, *kafka_python)
 
 
-def race_on_a_loop(race, name, start, method, stop, peer="the client's own"):
+def race_on_a_loop(race, name, start, method, stop, keys=KEYS, **terms):
     async def sends(producer):
         send = getattr(producer, method)
-        deliveries = [await send("orders", VALUE, key) for key in KEYS]
+        deliveries = [await send("orders", VALUE, key) for key in keys]
         await producer.flush()
         await asyncio.gather(*deliveries)
 
     with asyncio.Runner() as runner:
         producers = runner.run(start())
-        race_own(race, name, lambda producer: runner.run(sends(producer)), *producers, peer=peer)
+        race_own(race, name, lambda producer: runner.run(sends(producer)), *producers, keys=keys, **terms)
         for producer in producers:
             runner.run(getattr(producer, stop)())
 
@@ -90,11 +90,11 @@ def test_aiokafka_send(race, bootstrap):
     race_on_a_loop(race, "aiokafka: `send`, with delivery", start, "send", "stop")
 
 
-def test_aio_producer(race, bootstrap):
+@pytest.mark.parametrize(("records", "target"), [(2000, 1), (50_000, 2)])
+def test_aio_producer(race, bootstrap, records, target):
     async def start():
         shared = {"bootstrap.servers": bootstrap, "enable.idempotence": True, "partitioner": "murmur2_random"}
         return [kind(dict(shared)) for kind in (AIOProducer, confluent_kafka.aio.AIOProducer)]
 
-    race_on_a_loop(
-        race, "`AIOProducer.produce`, with delivery", start, "produce", "close", "stock `AIOProducer`"
-    )
+    name, keys = f"`AIOProducer.produce`, {records:,} records with delivery", uuid_keys(records)
+    race_on_a_loop(race, name, start, "produce", "close", keys, target=target, peer="stock `AIOProducer`")

@@ -2,6 +2,8 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import subprocess
+import sys
 import threading
 
 import confluent_kafka.aio
@@ -10,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from partitioners import MetadataError
 from partitioners.adapters import AIOProducer
-from tests.support.clients import read_all
+from tests.support.clients import PRODUCE_API, read_all
 from tests.support.recorded import java_placement
 
 JAVA = java_placement(12)
@@ -235,3 +237,75 @@ def test_it_follows_its_owner_to_another_loop(cluster):
     producer = asyncio.run(build())
     assert [asyncio.run(send()), asyncio.run(send())] == [JAVA[b"1234"]] * 2
     asyncio.run(producer.close())
+
+
+@on_a_loop
+async def test_a_bounded_close_fails_what_is_queued_or_waiting_and_counts_it(cluster):
+    producer = connect(cluster, {"queue.buffering.max.messages": 2}, max_workers=1)
+    await (await producer.produce("orders", key="1234"))
+    assert producer.stats()["topics"]["orders"]["partitions"][JAVA[b"1234"]]["acknowledged"] == 1
+    cluster.go_down()
+    deliveries = [await producer.produce("orders", key="k") for _ in range(2)]
+    flush = asyncio.create_task(producer.flush())
+    waiting = [asyncio.create_task(producer.produce(topic)) for topic in ("orders", "orders", "unknown")]
+    await asyncio.sleep(0)
+    assert await producer.close(timeout=0.05) == 5
+    for delivery in deliveries + [task.result() for task in waiting]:
+        assert delivery.exception().args[0].code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+    assert (await flush, await producer.close(1), await producer.close()) == (0, 0, None)
+
+
+@on_a_loop
+async def test_a_bounded_close_ends_one_that_has_no_limit(cluster):
+    producer = connect(cluster)
+    await producer.prepare("orders")
+    cluster.go_down()
+    delivery = await producer.produce("orders")
+    await asyncio.gather(producer.close(), producer.close(0.05))
+    assert delivery.exception().args[0].code() == KafkaError._PURGE_QUEUE
+
+
+@on_a_loop
+async def test_a_record_does_not_pass_one_that_waits_and_a_cancelled_one_leaves_the_line(cluster):
+    async with connect(cluster, {"queue.buffering.max.kbytes": 1, "linger.ms": 60_000}) as producer:
+        await producer.produce("orders", bytes(600), "k")
+        calls = [asyncio.create_task(producer.produce("orders", bytes(n), "k")) for n in (700, 800, 1)]
+        await asyncio.sleep(0)
+        assert len(producer) == 4
+        calls[0].cancel()
+        while not calls[-1].done():
+            await producer.flush(0.01)
+    assert [len(record) for record in read_all(cluster.bootstrap_servers, "orders")] == [600, 800, 1]
+
+
+NEVER_CLOSED = """
+import asyncio, sys
+from partitioners.adapters import AIOProducer
+
+async def delivered(error, message):
+    pass
+
+async def main():
+    producer = AIOProducer({"bootstrap.servers": sys.argv[1], "partitioner": "java", "linger.ms": 1000})
+    for number in range(100):
+        await producer.produce("orders", key="k", on_delivery=delivered if number % 2 else None)
+    return producer if sys.argv[2] == "kept" else None
+
+producer = asyncio.run(main())
+"""
+
+
+def run_to_exit(cluster, fate):
+    line = [sys.executable, "-X", "dev", "-c", NEVER_CLOSED, cluster.bootstrap_servers, fate]
+    return subprocess.check_output(line, stderr=subprocess.STDOUT, text=True)
+
+
+@pytest.mark.parametrize("fate", ["kept", "dropped"])
+def test_a_loop_that_ends_with_no_close_has_its_records_delivered_quietly(cluster, fate):
+    assert run_to_exit(cluster, fate) == ""
+    assert len(read_all(cluster.bootstrap_servers, "orders")) == 100
+
+
+def test_failures_after_the_loop_has_ended_are_logged_once(cluster):
+    cluster.fail_requests(PRODUCE_API, KafkaError.INVALID_RECORD)
+    assert run_to_exit(cluster, "kept").count("their event loop has ended") == 1

@@ -2,23 +2,26 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import sys
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
-from confluent_kafka import KafkaError, KafkaException, Message, aio
+from confluent_kafka import KafkaError, Message, aio
 
 from partitioners._native.send.sender import NoRouteYet
 from partitioners.adapters.events import Events
+from partitioners.adapters.lines import Lines
 from partitioners.producer.producer import Producer, never_wait
 from partitioners.records import Data, DeliveryCallback, Headers
 from partitioners.strategies.native import Strategy
 
 T = TypeVar("T")
 _PAUSE = 0.002
+# What `async` callbacks get at a close, if its limit has left them less.
+_GRACE = 0.1
 _MOST_WAITING_TOPICS = 256
 
 
@@ -50,17 +53,16 @@ class AIOProducer(aio.AIOProducer):
         self._producer = Producer(self._events.wrap_callbacks(producer_conf))
         self._wait_for_route = never_wait(self._producer)
         self._events.start(self._producer)
+        self._produce = self._producer.produce
         self.executor = executor or ThreadPoolExecutor(max_workers, "partitioners-aio")
         self._owns_executor = executor is None
         # Apart from the executor, so that topics which wait cannot hold up a flush or a commit.
         self._waits = ThreadPoolExecutor(_MOST_WAITING_TOPICS, "partitioners-wait")
         self._batch_size = batch_size
         self._since_yield = 0
-        # A lock is fair, so a record that has to wait keeps its place in its topic's line.
-        self._lines: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._in_line = 0
-        self._purges = 0
-        self._closing: asyncio.Task[None] | None = None
+        self._lines = Lines()
+        self._closings: list[asyncio.Task[int]] = []
+        self._is_released = False
 
     async def produce(
         self,
@@ -78,34 +80,23 @@ class AIOProducer(aio.AIOProducer):
         This waits, without blocking the loop, for a new topic's partition count and for room in a full
         queue. It raises if the record cannot be placed; what librdkafka refuses fails the future.
         """
-        if self._closing:
+        events, inbox = self._events, self._events.inbox
+        if self._closings:
             raise RuntimeError("Producer has been closed")
-        future: asyncio.Future[Message] = self._attach().create_future()
-        purges = self._purges
-        report = functools.partial(self._events.call, _settle, future, callback or on_delivery)
-        self._in_line += 1
-        try:
-            async with self._lines[topic]:
-                while True:
-                    try:
-                        if purges != self._purges:
-                            raise KafkaException(KafkaError(KafkaError._PURGE_QUEUE))
-                        # Tracing adds to the headers at each try.
-                        own = headers.copy() if isinstance(headers, list | dict) else headers
-                        self._producer.produce(topic, value, key, partition, report, None, timestamp, own)
-                        break
-                    except NoRouteYet:
-                        await self._events.loop.run_in_executor(self._waits, self._wait_for_route, topic)
-                    except BufferError:
-                        if not len(self._producer):
-                            raise  # it would never fit
-                        await self._next_event(None)
-                    except KafkaException as refusal:
-                        report(refusal.args[0], None)
-                        break
-        finally:
-            self._in_line -= 1
-        self._events.expect()
+        if not inbox.is_running_here():
+            self._attach()
+        callback, future, obstacle = callback or on_delivery, None, None
+        if topic not in self._lines.waiting:
+            try:
+                future = inbox.send(self._produce, topic, value, key, partition, callback, timestamp, headers)
+            except (NoRouteYet, BufferError) as error:
+                obstacle = error.with_traceback(None)
+        if future is None:
+            future = await self._send_in_turn(
+                obstacle, topic, value, key, partition, callback, timestamp, headers
+            )
+        if events.is_dozing:
+            events.expect()
         self._since_yield += 1
         if self._since_yield >= self._batch_size:
             self._since_yield = 0
@@ -125,27 +116,32 @@ class AIOProducer(aio.AIOProducer):
         """Return how many records this producer has queued for each partition of a topic."""
         return self._producer.partition_counts(topic)
 
+    def stats(self) -> dict[str, Any]:
+        """Return each topic's placement, counts, held records and heaviest keys, as `Producer.stats` does."""
+        return self._producer.stats()
+
     async def poll(self, timeout: float = 0) -> int:
         """Wait for an event, and return how many were served meanwhile. They are served without this too."""
         self._attach()
         before = self._events.served
         if not self._events.poll():
-            await self._next_event(None if timeout < 0 else timeout)
+            await self._next_event(None if timeout < 0 else timeout, len(self._producer))
         return self._events.served - before
 
     async def flush(self, timeout: float = -1) -> int:
         """Wait for the delivery of all earlier `produce` calls, and return how many are left."""
         loop = self._attach()
         deadline = None if timeout < 0 else loop.time() + timeout
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                await self._let_lines_through()
+        await self._lines.let_through(deadline)
         left = -1 if deadline is None else max(deadline - loop.time(), 0)
-        return await self._call(self._events.flush, self._producer, left) + (0 if left < 0 else self._in_line)
+        queued = await self._call(self._events.flush, self._producer, left)
+        return queued + (0 if left < 0 else len(self._lines))
 
     async def purge(self, *args: Any, **kwargs: Any) -> None:
         """Drop queued records, and those still waiting to be queued, failing their futures."""
-        self._purges += kwargs.get("in_queue", args[0] if args else True)
+        self._attach()
+        if kwargs.get("in_queue", args[0] if args else True):
+            self._lines.dismiss()
         await self._call(self._producer.purge, *args, **kwargs)
         self._events.poll()
 
@@ -157,22 +153,32 @@ class AIOProducer(aio.AIOProducer):
         try:
             await _to_its_end(starting)
             yield self
-            await self._let_lines_through()
+            await self._lines.let_through()
         except BaseException:
-            self._purges += 1  # or a record that is still waiting would join the next transaction
+            self._lines.dismiss()  # or a record that is still waiting would join the next transaction
             if starting.done() and starting.exception() is None:
                 await _to_its_end(self._call(transaction.__exit__, *sys.exc_info()))
             raise
         await _to_its_end(self._call(transaction.__exit__, None, None, None))
 
-    async def close(self) -> None:
+    @overload
+    async def close(self, timeout: None = None) -> None: ...
+
+    @overload
+    async def close(self, timeout: float) -> int: ...
+
+    async def close(self, timeout: float | None = None) -> int | None:
         """Deliver what is queued, abandon an open transaction, and release the producer.
 
-        Cancelling the call does not stop that.
+        With a `timeout`, the futures of what is undelivered after that many seconds fail, and the result
+        is how many records that was. Cancelling the call does not stop the closing.
         """
-        self._closing = self._closing or self._attach().create_task(self._close())
-        await asyncio.shield(self._closing)
-        await self._events.settle()
+        loop = self._attach()
+        deadline = None if timeout is None or timeout < 0 else loop.time() + timeout
+        self._closings.append(loop.create_task(self._close(deadline)))
+        left = await asyncio.shield(self._closings[-1])
+        await self._events.settle(None if deadline is None else max(deadline - loop.time(), _GRACE))
+        return None if timeout is None else left
 
     async def __aenter__(self) -> Self:
         return self
@@ -181,41 +187,90 @@ class AIOProducer(aio.AIOProducer):
         await self.close()
 
     def __len__(self) -> int:
-        return len(self._producer) + self._in_line
+        return len(self._producer) + len(self._lines)
 
-    async def _close(self) -> None:
-        await self._let_lines_through()
-        self._events.stop()
+    async def _send_in_turn(
+        self,
+        obstacle: Exception | None,
+        topic: str,
+        value: str | bytes | None,
+        key: Data,
+        partition: int | None,
+        callback: DeliveryCallback | None,
+        timestamp: int | None,
+        headers: Headers | None,
+    ) -> asyncio.Future[Message]:
+        inbox = self._events.inbox
+        async with self._lines.turn(topic) as dismissal:
+            while not dismissal.done():
+                if obstacle is not None:
+                    await self._wait_out(obstacle, topic, dismissal)
+                    obstacle = None
+                    continue
+                try:
+                    return inbox.send(
+                        self._produce, topic, value, key, partition, callback, timestamp, headers
+                    )
+                except (NoRouteYet, BufferError) as error:
+                    obstacle = error.with_traceback(None)
+            return inbox.fail(callback, KafkaError(KafkaError._PURGE_QUEUE))
+
+    async def _wait_out(self, obstacle: Exception, topic: str, dismissal: asyncio.Future[None]) -> None:
+        loop = self._events.loop
+        wait: asyncio.Future[Any]
+        if isinstance(obstacle, NoRouteYet):
+            wait = loop.run_in_executor(self._waits, self._wait_for_route, topic)
+        elif len(self._producer):
+            wait = loop.create_task(self._next_event(None, len(self._producer)))
+        else:
+            raise obstacle  # it would never fit
         try:
-            await self._call(self._producer.close)
+            await asyncio.wait([wait, dismissal], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            wait.cancel()
+        if wait.done() and not wait.cancelled() and (error := wait.exception()) and not dismissal.done():
+            raise error
+
+    async def _close(self, deadline: float | None) -> int:
+        loop = self._events.loop
+        await self._lines.let_through(deadline)
+        dismissed = self._lines.dismiss()
+        await self._lines.let_through()
+        if self._is_released:
+            return dismissed
+        self._events.stop()
+        left = -1 if deadline is None else max(deadline - loop.time(), 0)
+        try:
+            # Not in the executor, which flushes may fill for as long as an outage lasts.
+            return dismissed + await loop.run_in_executor(self._waits, self._producer.close, left)
+        finally:
+            self._is_released = True
+            contextvars.Context().run(self._events.inbox.run_due)
             self._waits.shutdown(wait=False)
             if self._owns_executor:
                 self.executor.shutdown(wait=False)
 
     def _attach(self) -> asyncio.AbstractEventLoop:
         if self._events.follow_loop():
-            self._lines.clear()
+            self._lines = Lines()
         return self._events.loop
 
-    async def _next_event(self, timeout: float | None) -> None:
-        served, queued = self._events.served, len(self._producer)
+    async def _next_event(self, timeout: float | None, queued: int) -> None:
+        """Wait for an event to be served, or for the queue to become shorter than `queued`."""
+        served = self._events.served
         self._events.expect()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while self._events.served == served and len(self._producer) >= queued:
-                    if self._closing and self._closing.done():
-                        return
+                while (
+                    self._events.served == served and len(self._producer) >= queued and not self._is_released
+                ):
                     await asyncio.sleep(_PAUSE)
-
-    async def _let_lines_through(self) -> None:
-        for line in [line for line in self._lines.values() if self._in_line]:
-            async with line:
-                pass
 
     async def _call(self, blocking_task: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         call = functools.partial(blocking_task, *args, **kwargs)
-        return await self._attach().run_in_executor(self.executor, call)
+        running = self._attach().run_in_executor(self.executor, call)
+        running.add_done_callback(lambda _: self._events.inbox.run_due(), context=contextvars.Context())
+        return await running
 
 
 async def _to_its_end(work: Awaitable[object]) -> None:
@@ -226,14 +281,3 @@ async def _to_its_end(work: Awaitable[object]) -> None:
     except asyncio.CancelledError:
         await asyncio.wait([task])
         raise
-
-
-def _settle(
-    future: asyncio.Future[Message], callback: DeliveryCallback | None, error: KafkaError | None, message: Any
-) -> object:
-    if not future.done() and not future.get_loop().is_closed():
-        if error is None:
-            future.set_result(message)
-        else:
-            future.set_exception(KafkaException(error))
-    return callback and callback(error, message)

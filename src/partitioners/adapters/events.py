@@ -4,15 +4,19 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import logging
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from confluent_kafka import KafkaError
+
+from partitioners._native.send.inbox import Inbox
 from partitioners.producer import Producer
 
+log = logging.getLogger("partitioners")
 _CALLBACKS = ("error_cb", "throttle_cb", "stats_cb")
 _SOONEST, _LATEST = 0.001, 0.1
 
@@ -22,19 +26,21 @@ class Events:
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self._thread = threading.get_ident()
+        self.inbox = Inbox(self.loop, self._run, self._log_unheard)
         self._producer: Callable[[], Producer | None] = lambda: None
         self._timer: asyncio.TimerHandle | None = None
         self._pause = _LATEST
+        #: Whether the timer has slowed down, so that a new record must call `expect`.
+        self.is_dozing = True
         #: How many events the timer has served.
         self.served = 0
         self._serving = threading.Lock()
-        self._due: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self._unheard: set[int] = set()
         self._tasks: set[asyncio.Future[Any]] = set()
 
     def wrap_callbacks(self, config: Mapping[str, Any]) -> dict[str, Any]:
         given = [name for name in _CALLBACKS if callable(config.get(name))]
-        return {**config, **{name: functools.partial(self.call, config[name]) for name in given}}
+        return {**config, **{name: functools.partial(self.inbox.call, config[name]) for name in given}}
 
     def start(self, producer: Producer) -> None:
         self._producer = weakref.ref(producer)
@@ -47,15 +53,16 @@ class Events:
             return False
         if self.loop.is_running():
             raise RuntimeError("this AIOProducer is in use on another event loop. Create one for each loop")
-        self.loop, self._thread, self._tasks = loop, threading.get_ident(), set()
+        self.loop, self._tasks = loop, set()
+        self.inbox.move_to(loop)
         if self._timer:
             self._poll_in(_SOONEST)
         return True
 
-    async def settle(self) -> None:
+    async def settle(self, timeout: float | None) -> None:
         """Wait for the `async` callbacks that have started."""
         if self._tasks and asyncio.current_task() not in self._tasks:
-            await asyncio.wait(self._tasks)
+            await asyncio.wait(self._tasks, timeout=timeout)
 
     def stop(self) -> None:
         if self._timer:
@@ -64,7 +71,7 @@ class Events:
 
     def expect(self) -> None:
         """Poll soon, since a delivery report is on its way."""
-        if self._timer and self._pause > _SOONEST:
+        if self._timer and self.is_dozing:
             self._poll_in(_SOONEST)
 
     def poll(self) -> int:
@@ -88,38 +95,36 @@ class Events:
         finally:
             self._serving.release()
 
-    def call(self, callback: Callable[..., object], *arguments: Any) -> None:
-        """Run a plain or `async` callback on the loop, in order, whichever thread served its event."""
-        self._due.append((callback, arguments))
-        if threading.get_ident() == self._thread:
-            self._run_due()
-        elif not self.loop.is_closed():
-            self.loop.call_soon_threadsafe(self._run_due, context=contextvars.Context())
-
-    def _run_due(self) -> None:
-        while self._due:
-            self._run(*self._due.popleft())
-
     def _run(self, callback: Callable[..., object], arguments: tuple[Any, ...]) -> None:
         try:
             result = callback(*arguments)
         except Exception as error:
             self.loop.call_exception_handler({"message": "a producer's callback raised", "exception": error})
             return
-        if result is not None and inspect.isawaitable(result):
+        if result is None:
+            return
+        if inspect.iscoroutine(result) and not self.loop.is_running():  # at exit
+            result.close()
+        elif inspect.isawaitable(result):
             task = asyncio.ensure_future(result)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
+    def _log_unheard(self, error: KafkaError) -> None:
+        if error.code() not in self._unheard:
+            self._unheard.add(error.code())
+            log.error("records were not delivered, and their event loop has ended: %s", error.str())
+
     def _poll_in(self, pause: float) -> None:
         self.stop()
-        self._pause = pause
+        self._pause, self.is_dozing = pause, pause > _SOONEST
         # Not the caller's context, or every callback would seem to belong to that one request.
         self._timer = self.loop.call_later(pause, self._tick, context=contextvars.Context())
 
     def _tick(self) -> None:
         served = 0
         try:
+            self.inbox.run_due()  # what was meant for an earlier loop
             served = self.poll()
         finally:  # a fatal error is raised here, and the records that it fails must still be reported
             if self._timer and self._producer() is not None:
