@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from unittest import mock
 
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, KafkaException
 
 from partitioners import Producer
 from partitioners.cluster import topics
@@ -33,9 +33,11 @@ class Round:
     def run(self, ending, has_own_callbacks):
         failures = self.failures
         config = SETTINGS | {"bootstrap.servers": self.cluster.bootstrap_servers}
-        self.producer = Producer(config | {"on_delivery": lambda error, _: failures.append(error)})
+        self.producer = Producer(
+            config | {"on_delivery": lambda _, message: failures.append(message.topic())}
+        )
         own = self.send_with_callback if has_own_callbacks else self.send_batch
-        calls = [self.send, self.send, own, self.poll, self.flush, self.purge, self.read]
+        calls = [self.send, self.send, own, self.send_columns, self.poll, self.flush, self.purge, self.read]
         with ThreadPoolExecutor(len(calls)) as pool:
             running = [pool.submit(self.repeat, call) for call in calls]
             try:
@@ -75,12 +77,16 @@ class Round:
 
     def send_with_callback(self, number):
         failures = self.failures
-        self.producer.produce("orders", key=str(number), on_delivery=lambda error, _: failures.append(error))
+        self.producer.produce("orders", key=str(number), on_delivery=lambda *_: failures.append("orders"))
         self.accepted.append(1)
 
     def send_batch(self, number):
         """Of one message, since a close in the middle would leave the count unknown."""
         self.accepted.extend([1] * self.producer.produce_batch("orders", [{"key": str(number)}]))
+
+    def send_columns(self, number):
+        with suppress(KafkaException):  # a purge fails some of its rows
+            self.producer.produce_columns("table", key=[str(row) for row in range(300)])
 
     def poll(self, number):
         self.producer.poll(number % 2 * 0.002)
@@ -102,7 +108,7 @@ class Round:
     def check_accounts(self):
         partitions = self.producer.stats()["topics"]["orders"]["partitions"].values()
         acknowledged = sum(figures["acknowledged"] for figures in partitions)
-        assert len(self.accepted) == acknowledged + len(self.failures), (acknowledged, len(self.failures))
+        assert len(self.accepted) == acknowledged + self.failures.count("orders")
 
     def drop(self):
         freed, self.producer = weakref.ref(self.producer), None
@@ -116,6 +122,7 @@ def main():
     for ending, has_own_callbacks in itertools.product([(), (0,), "drop"], [False, True]):
         with closing(FaultyCluster(3)) as cluster:
             cluster.create_topic("orders", PARTITIONS)
+            cluster.create_topic("table", PARTITIONS)
             current = Round(cluster)
 
             def shrunk(*asked, current=current):
