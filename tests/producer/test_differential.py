@@ -91,7 +91,7 @@ def test_failures_are_reported_in_order_whichever_way_their_records_went(own):
 
 
 def test_timeouts():
-    sends = [("produce", {"topic": "single", "key": "k", "value": v, "headers": {"a": v}}) for v in "12"]
+    sends = [("produce", {"topic": "single", "partition": 0, "key": v, "headers": {"a": v}}) for v in "12"]
     settings = ONLY_ERRORS | {"on_delivery": "note", "linger.ms": 0, "message.timeout.ms": 500}
     played = compare([("lose_leader", "single"), *sends, FLUSH, ("restore_leader", "single")], settings)
     assert codes(played) == [KafkaError._MSG_TIMED_OUT] * 2
