@@ -18,15 +18,18 @@ cdef extern from "send/ledger.h" nogil:
         int error
 
     ctypedef struct RawWatch "kp_watch":
-        int64_t pending
         bint keeps_successes
+        Spinlock lock
         Outcome* outcomes
         size_t count
+
+    ctypedef struct Watches "kp_watches":
+        pass
 
     ctypedef struct RawLedger "kp_ledger":
         void* topic
         int64_t unseen, unseen_error
-        Spinlock lock
+        Watches watches
 
     int64_t add "kp_add"(int64_t* counter, int64_t by)
     int64_t read "kp_read"(int64_t* counter)
@@ -34,7 +37,8 @@ cdef extern from "send/ledger.h" nogil:
     Flow flow_of "kp_flow_of"(RawLedger*, int32_t partition, Stage)
     Flow unsettled "kp_unsettled"(RawLedger*, int32_t partition)
     int64_t total "kp_total"(RawLedger*, Stage)
-    void give_up "kp_give_up"(RawLedger*, RawWatch*, int error)
+    void give_up "kp_give_up"(Watches*, RawWatch*, int error)
+    int64_t pending_in "kp_pending"(RawWatch*)
 
 
 @cython.final

@@ -45,25 +45,22 @@ cdef class Watch:
 
     def __dealloc__(self):
         if self.ledger is not None:
-            give_up(self.ledger.raw, &self.raw, 0)
+            give_up(&self.ledger.raw.watches, &self.raw, 0)
         free(self.raw.outcomes)
 
     @property
     def pending(self):
-        lock(&self.ledger.raw.lock)
-        cdef int64_t pending = self.raw.pending
-        unlock(&self.ledger.raw.lock)
-        return pending
+        return pending_in(&self.raw)
 
     def take(self):
         """Return (number, error code or 0) for each outcome since the last call."""
-        lock(&self.ledger.raw.lock)
+        lock(&self.raw.lock)
         cdef size_t count = self.raw.count
         cdef Outcome* taken = <Outcome*>malloc(count * sizeof(Outcome)) if count else NULL
         if taken != NULL:
             memcpy(taken, self.raw.outcomes, count * sizeof(Outcome))
             self.raw.count = 0
-        unlock(&self.ledger.raw.lock)
+        unlock(&self.raw.lock)
         if count and taken == NULL:
             raise MemoryError
         try:
@@ -73,4 +70,4 @@ cdef class Watch:
 
     def give_up(self, int error):
         """Follow the pending records no further, and give each this outcome."""
-        give_up(self.ledger.raw, &self.raw, error)
+        give_up(&self.ledger.raw.watches, &self.raw, error)

@@ -25,6 +25,7 @@ cdef extern from "send/plugin.h" nogil:
 
     ctypedef struct Thread "kp_thread":
         RawLink* constructing
+        RawLedger* ledger
         RawWatch* watch
         int64_t token
 
@@ -160,7 +161,7 @@ cdef class Link:
 
     cdef void watch_next(self, Watch watch, int64_t token) noexcept nogil:
         """Have the next record that this thread queues watched, whichever call it takes."""
-        here.watch, here.token = &watch.raw, token
+        here.ledger, here.watch, here.token = watch.ledger.raw, &watch.raw, token
 
     cdef bint stop_watching_next(self) noexcept nogil:
         """Return whether a record was watched."""
