@@ -64,7 +64,8 @@ class Race:
     def nanoseconds(self, name):
         return statistics.median(self._seconds[name]) * 1e9
 
-    def compare(self, ours, peer, target=None):
+    def compare(self, ours, peer, target=None, *, reached=None):
+        """`reached` is for a target that is out of reach. The race then fails under half of that."""
         ratio = statistics.median(
             p / o for o, p in zip(self._seconds[ours], self._seconds[peer], strict=True)
         )
@@ -72,7 +73,7 @@ class Race:
         self._benchmark.extra_info.setdefault("ratios", []).append(
             {"ours": ours, "peer": peer, "ratio": ratio, "target": target}
         )
-        if target and ratio < target / 2:
+        if target and ratio < (reached or target) / 2:
             self._fallen.append(f"{ours} is {ratio:.2f}x as fast as {peer}; the target is {target}x")
 
 

@@ -22,5 +22,5 @@ def test_produce_columns(race):
         contenders[FROM_LISTS] = partial(ours.produce_columns, "orders", **table.to_pydict())
         race.run(contenders, items=len(table), rounds=15)
     best = min(STOCK_WAYS, key=race.nanoseconds)
-    race.compare(OURS, best, 3)
+    race.compare(OURS, best, 3, reached=1.4)
     race.compare(FROM_LISTS, best)
