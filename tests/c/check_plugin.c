@@ -51,14 +51,14 @@ static kp_message *new_message(lane *own, int record) {
 
 static void discard(kp_message *message) { free(message->key), free(message->payload), free(message); }
 
-static void take_outcomes(lane *own, kp_ledger *ledger) {
-    kp_lock(&ledger->lock);
+static void take_outcomes(lane *own) {
+    kp_lock(&own->watch.lock);
     for (size_t at = 0; at < own->watch.count; at++) {
         kp_outcome outcome = own->watch.outcomes[at];
         assert(outcome.error == GIVEN_UP || outcome.error == (outcome.token % 7 ? 0 : TIMED_OUT));
     }
     own->outcomes += (int64_t)own->watch.count, own->watch.count = 0;
-    kp_unlock(&ledger->lock);
+    kp_unlock(&own->watch.lock);
 }
 
 static void hand_over(lane *own, void *message) {
@@ -75,7 +75,7 @@ static void *send_records(void *argument) {
         kp_message *message = new_message(own, record);
         int is_watched = message->topic == topics && record % 3;
         kp_count_key(&heavy, message->key, message->key_len);
-        kp_here.watch = is_watched ? &own->watch : NULL, kp_here.token = record;
+        kp_here.ledger = shared, kp_here.watch = is_watched ? &own->watch : NULL, kp_here.token = record;
         kp_on_send(NULL, message, the_link);
         assert(!kp_here.watch);
         message->err = record % 7 ? 0 : TIMED_OUT;
@@ -88,9 +88,9 @@ static void *send_records(void *argument) {
         own->direct_failed += message->err && !message->opaque;
         hand_over(own, message), own->queued++;
         if (record % 5000 == 1)
-            kp_give_up(shared, &own->watch, GIVEN_UP);
+            kp_give_up(&shared->watches, &own->watch, GIVEN_UP);
         if (record % 300 == 1)
-            take_outcomes(own, shared);
+            take_outcomes(own);
     }
     hand_over(own, own);
     return NULL;
@@ -134,8 +134,8 @@ static void check_totals(void) {
     for (kp_failure *left = the_link->first_failure; left; left = left->next)
         kept++;
     for (lane *own = lanes; own < lanes + SENDERS; own++) {
-        take_outcomes(own, kp_ledger_of(the_link, topics));
-        assert(own->outcomes == own->watched && !own->watch.pending);
+        take_outcomes(own);
+        assert(own->outcomes == own->watched && !kp_pending(&own->watch));
         queued += own->queued, failed += own->failed, kept -= own->direct_failed;
         free(own->watch.outcomes);
     }

@@ -83,3 +83,30 @@ def test_a_message_that_cannot_be_placed_leaves_nothing_sent(connect):
 def test_an_empty_batch_needs_no_broker(connect, cluster):
     cluster.go_down()
     assert connect().produce_batch("orders", []) == 0
+
+
+@both_paths
+def test_a_full_queue_refuses_the_last_messages(connect, extra):
+    producer = connect({"queue.buffering.max.messages": 5})
+    messages = [{"key": key, **extra} for key in sorted(JAVA, key=JAVA.get)[::40]]
+    assert producer.produce_batch("orders", messages) == 5
+    assert ["_error" in message for message in messages] == [False] * 5 + [True] * (len(messages) - 5)
+
+
+@pytest.mark.parametrize("callback", [None, print])
+def test_a_header_name_with_no_utf8_is_refused(connect, callback):
+    with pytest.raises(UnicodeEncodeError):
+        connect().produce("orders", headers=[("\ud800", b"v")], callback=callback)
+
+
+def test_messages_that_the_topics_state_refuses_leave_nothing_in_the_queue(connect, cluster):
+    producer = connect({"topic.metadata.refresh.interval.ms": 3_600_000})
+    producer.prepare("orders")
+    cluster.fail_topic("orders", KafkaError.TOPIC_AUTHORIZATION_FAILED)
+    producer.list_topics("orders", 10)
+    messages = [{"key": key} for key in list(JAVA)[:30]]
+    assert producer.produce_batch("orders", messages) == 0
+    assert ({m["_error"].code() for m in messages}, producer.flush(30)) == (
+        {KafkaError.TOPIC_AUTHORIZATION_FAILED},
+        0,
+    )

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 from confluent_kafka import KafkaError
 
+from partitioners.producer import leftovers
 from tests.support.broker import wait_until
 from tests.support.clients import PRODUCE_API, read_all
 
@@ -17,6 +18,9 @@ ENDINGS = {
     "raises": "producer = send(); sys.excepthook = lambda *_: None; 1 / 0",
     "drops it": "send()",
     "drops it in a cycle": "p = send(); p.me = p; del p; gc.collect(); wait(); os._exit(0)",
+    "has a subclass with a __del__": (
+        "partitioners.Producer = type('Own', (partitioners.Producer,), {'__del__': lambda _: None}); send()"
+    ),
     "is a child process": "child = multiprocessing.Process(target=send); child.start(); child.join()",
 }
 
@@ -167,3 +171,38 @@ def test_a_failure_whose_callback_was_never_polled_for_is_told(cluster, ending, 
         "any(not p.stats()['topics']['orders']['undelivered'] or time.sleep(0.01) for _ in range(3000))"
     )
     assert told in run(cluster, ending, before=fail)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "atexit.register(lambda: producer.produce('orders'))\n{make}",
+        "{make}\nif __name__ == '__main__':\n"
+        "    child = multiprocessing.get_context('forkserver').Process(target=send)\n"
+        "    child.start(); child.join()",
+        "class Owner:\n    def __del__(self):\n"
+        "        time.sleep(0.2); self.ours.produce('orders'); self.ours.flush()\n"
+        "{make}\nproducer.prepare('orders'); producer.produce('other')\n"
+        "owner = Owner(); owner.ours, owner.me = producer, owner\n"
+        "del owner, producer; gc.collect()",
+    ],
+    ids=["an exit handler after ours", "a forkserver's child", "its owner's __del__"],
+)
+def test_a_record_sent_at_the_last_moment_is_delivered(cluster, tmp_path, body):
+    settings = {"bootstrap.servers": cluster.bootstrap_servers, "partitioner": "java", "linger.ms": 100}
+    make = f"import partitioners; producer = partitioners.Producer({settings!r})"
+    first = "import atexit, gc, multiprocessing, time\ndef send(): producer.produce('orders')\n"
+    (tmp_path / "late.py").write_text(first + body.format(make=make))
+    done = subprocess.run([sys.executable, tmp_path / "late.py"], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
+    assert len(read_all(cluster.bootstrap_servers, "orders")) == 1
+
+
+def test_ctrl_c_in_a_with_block_does_not_sit_out_an_outage(connect, cluster, monkeypatch, caplog):
+    monkeypatch.setattr(leftovers, "PATIENCE", 0.1)
+    with pytest.raises(KeyboardInterrupt), connect() as producer:  # noqa: PT012
+        producer.prepare("orders")
+        cluster.go_down()
+        producer.produce("orders")
+        raise KeyboardInterrupt
+    assert "gave up on 1 undelivered record(s), for 'orders'" in caplog.text

@@ -53,7 +53,7 @@ def test_growth_is_followed_unless_the_count_is_pinned(broker):
 def recreate_smaller(broker, producer):
     topic = broker.create_topic(50)
     assert deliver(producer, topic, SOME) == where_java_puts(SOME, 50)
-    time.sleep(0.5)  # for the id to be read
+    wait_until(lambda: producer._Producer__watcher._topics[topic].view.topic_id)
     broker.delete_topic(topic)
     return broker.create_topic(3, topic)
 
@@ -153,3 +153,12 @@ def test_a_killed_broker_loses_doubles_and_reorders_nothing(broker):
         assert record.partition() == java_placement(12)[record.key()]
         numbers[record.key()].append(int(record.value()))
     assert numbers == {key: list(range(first, sent, len(SOME))) for first, key in enumerate(SOME)}
+
+
+def test_a_batch_that_goes_one_by_one_is_placed_again_when_the_topic_proves_smaller(broker):
+    keys = [key for key in SOME if java_placement(50)[key] >= 3]
+    with connect(broker, {"allow.auto.create.topics": False}) as producer:
+        topic = recreate_smaller(broker, producer)
+        producer.list_topics(topic, 10)
+        assert producer.produce_batch(topic, [{"key": key, "timestamp": 1} for key in keys]) == len(keys)
+    assert partitions_by_key(read_all(broker.bootstrap, topic)) == {k: {java_placement(3)[k]} for k in keys}

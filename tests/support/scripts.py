@@ -107,11 +107,9 @@ def _batch(dice, callbacks):
         {"key": dice.choice(_KEYS[0]), "value": dice.choice(values)} for _ in range(dice.randrange(5))
     ]
     topic, options = dice.choice(list(TOPICS)), dice.choice([{}, {"partition": 0}])
-    # With a full queue, ours may refuse other messages of a batch that spans partitions.
-    room = [FLUSH] if TOPICS[topic] > 1 and not options else []
     if callbacks and dice.random() < 0.5:
         options["on_delivery"] = dice.choice(callbacks)
-    return [*room, ("produce_batch", topic, messages, options)]
+    return [("produce_batch", topic, messages, options)]
 
 
 def _observe(dice, _):

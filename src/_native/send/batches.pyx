@@ -13,13 +13,14 @@ from .rdkafka cimport RawMessage
 from .route cimport Route
 from .sender cimport UNPLACED, Sender, is_unassigned, sendable
 
-from confluent_kafka.cimpl import KafkaError, KafkaException
+from confluent_kafka.cimpl import KafkaError, KafkaException, Producer
 
 from partitioners.errors import ConfigError
 
 cdef enum:
     BLOCK = 256
 
+cdef object stock_length = Producer.__len__
 cdef tuple NO_REST = (None, None, None, None)
 cdef object MOST_PARTITION = INT32_MAX
 cdef object MOST_TIMESTAMP = INT64_MAX
@@ -68,6 +69,7 @@ cdef struct Checked:
     PyObject* key
     PyObject* value
     PyObject* rest  # None, or (explicit partition, callback, timestamp, headers)
+    Checked* next  # for the same partition
     int placed
     bint is_done
 
@@ -78,7 +80,7 @@ cdef class Batch:
     cdef Route route
     cdef list messages, kept
     cdef Checked* checked
-    cdef Py_ssize_t count, queued
+    cdef Py_ssize_t count, size, queued
     cdef bint is_plain  # whether every message has just a key, a value and its partition
     cdef object blocker  # after an error that the caller will retry, no later record may slip in and overtake
 
@@ -106,14 +108,10 @@ cdef class Batch:
 
     def send(self):
         """Queue the messages, mark those that fail with `_error`, and count the others."""
-        cdef Py_ssize_t position = 0
-        self.send_scout()
-        while position < self.count:
-            if self.may_go_together():
-                position += self.send_together(position)
-            else:
-                self.send_or_mark(&self.checked[position])
-                position += 1
+        if self.may_go_by_partition():
+            self.send_by_partition()
+        for position in range(self.count):
+            self.send_or_mark(&self.checked[position])
         return self.queued
 
     cdef int check_and_place(self, object given, Checked* each) except -1:
@@ -134,6 +132,7 @@ cdef class Batch:
         each.key, each.value, each.placed = <PyObject*>key, <PyObject*>value, UNPLACED
         if rest is None or (<tuple>rest)[0] is None:
             each.placed = self.place(key, value, None if rest is None else (<tuple>rest)[3])
+        self.size += (0 if key is None else len(key)) + (0 if value is None else len(value))
         self.is_plain &= rest is None and each.placed != UNPLACED
         return 0
 
@@ -162,72 +161,73 @@ cdef class Batch:
         )
         return None if rest == NO_REST else rest
 
-    cdef int send_scout(self) except -1:
-        """Send the highest partition's first message ahead of the others.
+    cdef bint may_go_by_partition(self) except -1:
+        """Not where the queue is likely to fill, since the last messages should then be the ones refused."""
+        if not (self.is_plain and self.count and self.sender.outlet.goes_direct):
+            return False
+        if self.topic in self.sender.unsettled or self.route.partitions > 16 * self.count:
+            return False
+        queued = self.sender.users.unless_closed(stock_length, self.producer)
+        fits = self.sender.switch.room.likely_fits(queued, self.count, self.size)
+        return fits and follow(self.sender.outlet.link.handle) != NULL
 
-        If the topic has become smaller, we so learn it before anything is misplaced.
-        """
-        cdef Checked* scout = self.checked
-        for position in range(self.count):
-            if self.checked[position].placed == UNPLACED:  # it may be bound there too
-                return 0
-            if self.checked[position].placed > scout.placed:
-                scout = &self.checked[position]
-        if not self.count or self.sender.outlet.wrapper is not None or self.sender.unsettled:
-            return 0
-        _, callback, timestamp, headers = <object>scout.rest or NO_REST
+    cdef int send_by_partition(self) except -1:
+        """The highest first: if the topic has become smaller, we learn it before anything is misplaced."""
+        cdef Checked** firsts = <Checked**>PyMem_Calloc(self.route.partitions, sizeof(Checked*))
+        cdef Checked* each
+        cdef int partition
+        cdef Py_ssize_t position
+        if firsts == NULL:
+            raise MemoryError
         try:
-            self.sender.send_on(
-                self.producer, self.route, scout.placed, self.topic, <object>scout.value, <object>scout.key,
-                callback, timestamp, headers,
-            )
-            scout.is_done = True
-            self.queued += 1
-        except KafkaException as error:
-            self.sender.watcher.withdraw(self.topic, self.route, error.args[0])
-        except BufferError:
-            pass
+            for position in reversed(range(self.count)):
+                each = &self.checked[position]
+                each.next, firsts[each.placed] = firsts[each.placed], each
+            for partition in reversed(range(self.route.partitions)):
+                while firsts[partition] != NULL:
+                    if not self.send_block(&firsts[partition]):
+                        return 0
+        finally:
+            PyMem_Free(firsts)
+            if self.route.growths:
+                self.sender.switch.wait_again(self.topic, self.route.partitions)
         return 0
 
-    cdef bint may_go_together(self) except -1:
-        if not (self.is_plain and self.sender.outlet.goes_direct) or self.blocker is not None:
-            return False
-        if self.sender.unsettled and self.topic in self.sender.unsettled:
-            return False
-        cdef Route route = self.sender.routes.get(self.topic)
-        is_current = route is not None and route.partitions == self.route.partitions
-        return is_current and follow(self.sender.outlet.link.handle) != NULL
-
-    cdef Py_ssize_t send_together(self, Py_ssize_t first) except -1:
-        """Hand librdkafka a block of plain messages in one call, and return how many it had."""
+    cdef bint send_block(self, Checked** rest) except -1:
+        """Send a partition's next messages in one call. Return False if the others must go one by one."""
         cdef RawMessage[BLOCK] block
-        cdef (Checked*)[BLOCK] taken
-        cdef Py_ssize_t end = min(first + BLOCK, self.count)
-        cdef int size = 0
+        cdef Checked* each = rest[0]
+        cdef int size = 0, position
         cdef Span key, value
-        memset(block, 0, (end - first) * sizeof(RawMessage))
-        for position in range(first, end):
-            if not self.checked[position].is_done:
-                taken[size] = &self.checked[position]
-                read_data(<object>taken[size].key, &key)  # which cannot fail once they are checked
-                read_data(<object>taken[size].value, &value)
-                block[size].partition = taken[size].placed
-                block[size].key, block[size].key_len = <void*>key.data, key.size
-                block[size].payload, block[size].len = <void*>value.data, value.size
-                size += 1
+        while size < BLOCK and rest[0] != NULL:
+            read_data(<object>rest[0].key, &key)  # which cannot fail once they are checked
+            read_data(<object>rest[0].value, &value)
+            memset(&block[size], 0, sizeof(RawMessage))
+            block[size].key, block[size].key_len = <void*>key.data, key.size
+            block[size].payload, block[size].len = <void*>value.data, value.size
+            rest[0], size = rest[0].next, size + 1
         self.sender.users.begin_send()
-        produce_many(self.sender.outlet.link.rd, self.route.ledger.raw, block, size)
+        produce_many(self.sender.outlet.link.rd, self.route.ledger.raw, each.placed, block, size)
         self.sender.users.end_send()
-        if self.route.growths:
-            self.sender.switch.wait_again(self.topic, self.route.partitions)
+        cdef bint is_stale = False
         for position in range(size):
-            if block[position].err:
-                self.mark(taken[position], self.sender.outlet.link.refusal(block[position].err))
-            else:
+            if not block[position].err:
                 self.route.count_key(Span(<uint8_t*>block[position].key, block[position].key_len))
-                self.route.tally.add(block[position].partition, 1)
-                self.queued += 1
-        return end - first
+                self.route.tally.add(each.placed, 1)
+                each.is_done, self.queued = True, self.queued + 1
+            elif not is_stale:
+                is_stale = self.withdraw_or_mark(each, self.sender.outlet.link.refusal(block[position].err))
+            each = each.next
+        return not is_stale and self.blocker is None
+
+    cdef bint withdraw_or_mark(self, Checked* each, refusal) except -1:
+        """Return whether the refusal shows the route to be stale."""
+        if isinstance(refusal, KafkaException):
+            if self.sender.watcher.withdraw(self.topic, self.route, refusal.args[0]):
+                return True
+        self.mark(each, refusal)
+        each.is_done = True
+        return False
 
     cdef int send_or_mark(self, Checked* each) except -1:
         if each.is_done:

@@ -20,9 +20,13 @@ static inline int kp_produce(const kp_api *rd, void *handle, kp_ledger *ledger, 
     return error;
 }
 
-/* Reads the clock and takes the topic's lock once. After a full queue it refuses the rest. Each has its `err`. */
-static inline int kp_produce_many(const kp_api *rd, kp_ledger *ledger, kp_message *messages, int count) {
-    return rd->produce_batch(ledger->topic, KP_UNASSIGNED, KP_COPY | KP_OWN_PARTITION, messages, count);
+/*
+ * Reads the clock once. After a full queue it refuses the rest, and each message has its `err`. They are for one
+ * partition, since with one each, librdkafka would never free those that the topic's state makes it refuse.
+ */
+static inline int kp_produce_many(const kp_api *rd, kp_ledger *ledger, int32_t partition, kp_message *messages,
+                                  int count) {
+    return rd->produce_batch(ledger->topic, partition, KP_COPY, messages, count);
 }
 
 #endif

@@ -87,6 +87,7 @@ cdef class Events:
         if self.users.is_sealed() or follow(self.link.handle) == NULL or self.has_failures():
             return False
         self.users.begin_send()
-        cdef bint is_empty = self.link.events != NULL and self.link.rd.queue_length(self.link.events) == 0
+        cdef void* events = self.link.events[0]
+        cdef bint is_empty = events != NULL and self.link.rd.queue_length(events) == 0
         self.users.end_send()
         return is_empty

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from ..rules.spans cimport Span
-from .ledger cimport Ledger, RawLedger, Watch
+from .ledger cimport Ledger, RawLedger, RawWatch, Watch
 from .rdkafka cimport Api, RawMessage
 
 
@@ -11,8 +11,14 @@ cdef extern from "send/direct.h" nogil:
         const Api*, void* handle, RawLedger*, int32_t partition, const void* key, size_t,
         const void* value, size_t, int64_t timestamp, void* headers,
     )
-    int produce_many "kp_produce_many"(const Api*, RawLedger*, RawMessage* messages, int count)
+    int produce_many "kp_produce_many"(const Api*, RawLedger*, int32_t, RawMessage* messages, int count)
     void* follow "kp_follow"(void** pointer)
+
+
+cdef struct Armed:
+    RawLedger* ledger
+    RawWatch* watch
+    int64_t token
 
 
 @cython.final
@@ -22,7 +28,7 @@ cdef class Link:
     cdef const Api* rd
     cdef void** handle  # NULL in it, once librdkafka has destroyed the handle
     cdef void** first_failure
-    cdef void* events  # the queue that `poll` serves
+    cdef void** events  # the queue that `poll` serves, until the link is released
     cdef dict ledgers
     cdef dict names
     cdef bint has_callbacks
@@ -31,6 +37,8 @@ cdef class Link:
     cdef void note_callback(self) noexcept
     cdef void watch_next(self, Watch watch, int64_t token) noexcept nogil
     cdef bint stop_watching_next(self) noexcept nogil
+    cdef Armed set_watch_aside(self) noexcept
+    cdef void put_watch_back(self, Armed armed) noexcept
     cdef object refusal(self, int error)
 
 

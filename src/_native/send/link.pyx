@@ -4,7 +4,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdlib cimport calloc, free
 
-from .ledger cimport RawWatch, read, write
+from .ledger cimport read, write
 from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL
 
 from confluent_kafka.cimpl import KafkaError, KafkaException, Message
@@ -15,6 +15,7 @@ from partitioners._native.librdkafka import addresses, as_plugin
 cdef extern from "send/plugin.h" nogil:
     ctypedef struct RawLink "kp_link":
         void* handle
+        void* events
         void* first_failure
         int64_t holders, keeps_failures, has_callbacks, failures, unseen
 
@@ -33,6 +34,7 @@ cdef extern from "send/plugin.h" nogil:
     Thread here "kp_here"
     RawLedger* add_ledger "kp_add_ledger"(RawLink*, void* topic)
     Failure* take_failure "kp_take_failure"(RawLink*)
+    void release "kp_release"(RawLink*)
     int let_go "kp_let_go"(void* link)
 
 
@@ -57,6 +59,18 @@ cdef class Holder:
 
 
 @cython.final
+@cython.no_gc
+cdef class Lease:
+    """Only the producer holds it, so it ends just before a handle that was never closed is freed."""
+
+    cdef Holder holder
+
+    def __dealloc__(self):
+        if self.holder is not None:
+            release(self.holder.raw)
+
+
+@cython.final
 cdef class Link:
     def __cinit__(self, *, bint keeps_failures):
         cdef Holder holder = Holder()
@@ -65,11 +79,11 @@ cdef class Link:
             raise MemoryError
         holder.raw, raw.holders, raw.keeps_failures = raw, 1, keeps_failures
         self.holder, self.raw, self.rd = holder, raw, &rd
-        self.handle, self.first_failure = &raw.handle, &raw.first_failure
+        self.handle, self.events, self.first_failure = &raw.handle, &raw.events, &raw.first_failure
         self.ledgers, self.names = {}, {}
 
     def construct(self, constructor, config):
-        """Call the stock constructor, with the plug-in added to the user's own."""
+        """Call the stock constructor, with the plug-in added to the user's own, and return a `Lease`."""
         own, ours = config.get("plugin.library.paths"), as_plugin(__file__)
         here.constructing = <RawLink*>self.raw
         try:
@@ -78,16 +92,14 @@ cdef class Link:
             here.constructing = NULL
         if follow(self.handle) == NULL:
             raise RuntimeError("the Producer's base class did not pass plugin.library.paths on to librdkafka")
-        self.events = rd.queue_get_main(follow(self.handle))
+        self.events[0] = rd.queue_get_main(follow(self.handle))
+        cdef Lease lease = Lease()
+        lease.holder = self.holder
+        return lease
 
     def release(self):
         """Give back what we hold of the handle, before it is destroyed. No thread may be sending."""
-        cdef void* events = self.events
-        self.events = NULL
-        if events != NULL and follow(self.handle) != NULL:
-            rd.queue_destroy(events)
-            for ledger in self.ledgers.values():
-                rd.topic_destroy((<Ledger>ledger).raw.topic)
+        release(<RawLink*>self.raw)
 
     def abandon(self):
         """No callback will run again, so every failure is to be logged."""
@@ -135,7 +147,7 @@ cdef class Link:
                 return None
             topic = str.__str__(topic)
         cdef Ledger ledger = self.ledgers.get(topic)
-        if ledger is not None or self.events == NULL or follow(self.handle) == NULL:
+        if ledger is not None or self.events[0] == NULL or follow(self.handle) == NULL:
             return ledger
         name = topic.encode(errors="replace")
         if b"\0" in name or name.decode() != topic:
@@ -168,6 +180,15 @@ cdef class Link:
         cdef bint was_taken = here.watch == NULL
         here.watch = NULL
         return was_taken
+
+    cdef Armed set_watch_aside(self) noexcept:
+        """A wrapper of `produce` may itself produce first, and that record is not the one to be watched."""
+        cdef Armed armed = Armed(here.ledger, here.watch, here.token)
+        here.watch = NULL
+        return armed
+
+    cdef void put_watch_back(self, Armed armed) noexcept:
+        here.ledger, here.watch, here.token = armed.ledger, armed.watch, armed.token
 
     cdef object refusal(self, int error):
         """Return the exception that the stock `produce` raises for this code."""

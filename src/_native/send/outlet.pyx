@@ -44,6 +44,8 @@ cdef class Outlet:
     ) except -1:
         if not self.link.has_callbacks and (callback is not None or self.has_default_callback):
             self.link.note_callback()
+        if headers is not None:
+            check_names(headers)
         if self.wrapper is not None:
             # Wrappers, such as tracing libraries' subclasses, read these by keyword.
             vars(self.wrapper)["produce"].__get__(producer, type(producer))(
@@ -90,6 +92,16 @@ cdef bint read_text(text, Span* span) noexcept:
         return True
     except (UnicodeEncodeError, MemoryError):
         return False
+
+
+cdef int check_names(headers) except -1:
+    """The stock call crashes on a name that has no UTF-8."""
+    if isinstance(headers, (dict, list)):
+        for header in headers:
+            name = header[0] if isinstance(header, tuple) and header else header
+            if isinstance(name, str):
+                PyUnicode_AsUTF8AndSize(name, NULL)
+    return 0
 
 
 cdef inline bint read_int(number, int64_t* found) except -1:

@@ -23,6 +23,8 @@ typedef struct kp_failure {
 
 typedef struct {
     void *handle;
+    /* The queue that a poll serves. NULL once we have given back what we hold of the handle. */
+    void *events;
     /* Python's object and the handle's configuration each hold it, and either may go first. */
     int64_t holders;
     /* Whether failures of the records that we queue ourselves are copied, and whether any others have had
@@ -140,6 +142,18 @@ static int kp_on_acknowledgement(void *handle, kp_message *message, void *opaque
     if (error)
         kp_add(&link->failures, 1);
     return 0;
+}
+
+/* For before the handle is destroyed. No thread may be sending. */
+static inline void kp_release(kp_link *link) {
+    void *events = link->events;
+    link->events = NULL;
+    if (!events || !kp_follow(&link->handle))
+        return;
+    kp_rd.queue_destroy(events);
+    for (int bucket = 0; bucket < KP_BUCKETS; bucket++)
+        for (kp_ledger *ledger = link->ledgers[bucket]; ledger; ledger = ledger->next)
+            kp_rd.topic_destroy(ledger->topic);
 }
 
 static int kp_on_destroy(void *handle, void *opaque) {

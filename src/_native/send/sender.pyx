@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t, uint64_t
 from ..rules.keyless cimport Keyless
 from ..rules.spans cimport Span, view
 from .ledger cimport Watch
+from .link cimport Armed
 from .tally cimport tally_key
 
 from confluent_kafka.cimpl import KafkaException
@@ -78,10 +79,19 @@ cdef class Sender:
     cdef int send(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
     ) except -1:
-        if self.unsettled and topic in self.unsettled and self.switch.diverts(topic, partition):
-            self.switch.send(self, producer, topic, value, key, partition, callback, timestamp, headers)
-            return 0
-        return self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+        cdef bint is_diverted = self.unsettled and topic in self.unsettled
+        is_diverted = is_diverted and self.switch.diverts(topic, partition)
+        if not is_diverted and self.outlet.wrapper is None:
+            return self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+        cdef Armed armed = self.outlet.link.set_watch_aside()
+        try:
+            if is_diverted:
+                self.switch.send(self, producer, topic, value, key, partition, callback, timestamp, headers)
+            else:
+                self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+        finally:
+            self.outlet.link.put_watch_back(armed)
+        return 0
 
     cdef int forward(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
@@ -117,10 +127,12 @@ cdef class Sender:
         cdef uint64_t turns = keyless.turns_taken
         if partition == UNPLACED:
             partition = route.place(key, value, headers)
+        cdef bint took_turn = keyless.turns_taken != turns
         try:
             self.send(producer, route.ledger, topic, value, key, partition, callback, timestamp, headers)
         except BaseException:
-            keyless.give_back(turns)
+            if took_turn:
+                keyless.give_back(turns)
             raise
         if route.growths:  # since the record was placed, so later ones must wait for it
             self.switch.wait_again(topic, route.partitions)

@@ -1,5 +1,6 @@
 """Ends a producer: delivers, fails what is left, and takes the handle down."""
 
+import contextlib
 import logging
 import math
 import threading
@@ -40,6 +41,8 @@ class Closing:
     is_transactional: bool
     #: The earliest limit of the threads that are closing it.
     deadline: float = math.inf
+    #: It was never closed, and what it could not deliver has been logged.
+    is_given_up: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def close(self, producer: cimpl.Producer, destroy: Callable[[], object], timeout: float) -> int:
@@ -49,7 +52,7 @@ class Closing:
             raise RuntimeError(
                 "close() would wait for ever inside poll() or flush(). Call it after they return"
             )
-        self.deadline = min(self.deadline, time.monotonic() + timeout)
+        self.hurry(timeout)
         if not self.lock.acquire(timeout=-1 if math.isinf(timeout) else timeout + 5 * _GRACE):
             return self.drain.undelivered()
         try:
@@ -66,11 +69,8 @@ class Closing:
         finally:
             self.lock.release()
 
-    def release(self) -> None:
-        """Let the handle go with no delivery and no callback, for a producer that is being freed."""
-        self.users.move_to(Phase.CLOSED)
-        self._wait_for_users(0)
-        self.link.release()
+    def hurry(self, timeout: float) -> None:
+        self.deadline = min(self.deadline, time.monotonic() + timeout)
 
     def _empty(self, producer: cimpl.Producer) -> int:
         def steps() -> int:
@@ -83,8 +83,11 @@ class Closing:
                 self.events.report_failures()
                 return 0
             self.users.move_to(Phase.EXPIRED)
+            topics = self.drain.undelivered_topics()
             if left := self.drain.fail_the_rest(producer):
-                self.notices.say(logging.ERROR, "close() gave up on %d undelivered record(s)", left)
+                self.notices.say(
+                    logging.ERROR, "close() gave up on %d undelivered record(s), for %s", left, topics
+                )
             return left
 
         self.notices.drain(self._time_left(0))  # while a log handler can still send
@@ -97,9 +100,15 @@ class Closing:
             raise
 
     def _deliver(self, producer: cimpl.Producer) -> None:
+        say_at = time.monotonic() + _QUIET_WAIT
         while not self.is_transactional and (left := self._time_left(0)):
             if not self.drain.flush(producer, min(left, LONGEST_CALL)):
                 return
+            if time.monotonic() > say_at:
+                say_at, text = math.inf, "close() still waits for the brokers to take %d record(s), for %s"
+                self.notices.say(
+                    logging.WARNING, text, self.drain.undelivered(), self.drain.undelivered_topics()
+                )
 
     def _take_down(self, destroy: Callable[[], object]) -> None:
         def steps() -> None:
@@ -118,8 +127,9 @@ class Closing:
         thread = threading.Thread(
             target=self.users.take_over, args=(steps,), name="partitioners-close", daemon=True
         )
-        thread.start()
-        thread.join(self._time_left(_GRACE))
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and frees the handle itself
+            thread.start()
+            thread.join(self._time_left(_GRACE))
 
     def _wait_for_users(self, own: int, *, is_bounded: bool = False) -> None:
         say_at = time.monotonic() + _QUIET_WAIT

@@ -28,6 +28,11 @@ class Drain:
         """Return how many records are held, queued or in flight, whether or not reports have been served."""
         return self._switch.room.records + self._link.backlog()
 
+    def undelivered_topics(self) -> str:
+        """Name the first few, for a message."""
+        names = [name for name, ledger in self._link.by_topic().items() if ledger.backlog()]
+        return ", ".join(map(repr, list(dict.fromkeys([*names, *self._switch.waiting.copy()]))[:5]))
+
     def length(self, producer: cimpl.Producer) -> int:
         """Return what `len` gives: also the reports and events that wait for a poll."""
         ours = self._switch.room.records + len(self._events.failed)

@@ -13,10 +13,12 @@ from confluent_kafka import cimpl
 
 from partitioners._native.send.users import Phase
 from partitioners.producer.closing import Closing
+from partitioners.producer.notices import log
 
 #: How long the records get, in seconds.
 PATIENCE = 10.0
 _TURN = 0.02
+_LEFT = "%s with %d record(s) undelivered, for %s: no broker took them in time, or their transaction is open"
 _open: weakref.WeakKeyDictionary[Closing, weakref.ref[cimpl.Producer]] = weakref.WeakKeyDictionary()
 _dropped: dict[Closing, cimpl.Producer] = {}
 
@@ -30,20 +32,36 @@ def register(producer: cimpl.Producer, closing: Closing) -> None:
 @functools.cache
 def _register_with_multiprocessing(process: int) -> None:
     """Its children run no atexit handler."""
-    sys.modules["multiprocessing.util"].Finalize(None, _deliver_all, exitpriority=0)
+    util = sys.modules["multiprocessing.util"]
+    util.Finalize(None, _deliver_all, exitpriority=0)
+    # A child forgets that as it starts, which may be after it has imported a module with a producer in it.
+    util.register_after_fork(_deliver_all, lambda deliver: util.Finalize(None, deliver, exitpriority=0))
 
 
 def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
     """For `__del__`, so it takes no lock and does not wait."""
-    if sys.is_finalizing() or not (_has_leftovers(closing) or _has_untold_failures(closing, producer)):
-        closing.link.release()
+    if closing in _dropped or not (_has_leftovers(closing) or _has_untold_failures(closing, producer)):
         return
+    if sys.is_finalizing():
+        return _wait_at_the_last(closing)
     closing.link.abandon()
     _dropped[closing] = producer
     try:
         _thread.start_new_thread(_see_out, (closing,))
     except RuntimeError:  # the interpreter is exiting
         _see_out(closing)
+
+
+def _wait_at_the_last(closing: Closing) -> None:
+    """For records from an exit handler that ran after ours. Only librdkafka's threads are still running."""
+    deadline = time.monotonic() + PATIENCE
+    while not closing.is_given_up and closing.link.backlog():
+        time.sleep(_TURN)
+        if time.monotonic() > deadline:
+            closing.is_given_up = True
+            log.error(
+                _LEFT, "the program exits", closing.drain.undelivered(), closing.drain.undelivered_topics()
+            )
 
 
 def _may_deliver(closing: Closing) -> bool:
@@ -56,6 +74,8 @@ def _has_leftovers(closing: Closing) -> bool:
 
 def _has_untold_failures(closing: Closing, producer: cimpl.Producer) -> bool:
     """Whether a failure may be among the reports that nobody has polled for."""
+    if closing.users.current != Phase.OPEN:
+        return False
     return closing.keeper.has_unseen or bool(closing.link.failures and closing.drain.length(producer))
 
 
@@ -71,7 +91,6 @@ def _see_out(closing: Closing) -> None:
             time.sleep(_TURN)
         _log_what_is_left(closing, "a producer was dropped")
     finally:
-        closing.release()
         del _dropped[closing]
 
 
@@ -81,12 +100,14 @@ def _deliver_all() -> None:
     ours = {closing: producer for closing, producer in found.items() if producer is not None}
     deadline = time.monotonic() + PATIENCE
     left = [c for c in ours if _has_leftovers(c) or (_may_deliver(c) and _has_untold_failures(c, ours[c]))]
-    while left and time.monotonic() < deadline:
-        left = [closing for closing in left if _flush(closing, ours[closing])]
-    for closing in ours:
-        if not closing.users.is_forked and closing.users.current == Phase.OPEN:
-            _log_what_is_left(closing, "the program exits")
-    _open.clear()
+    try:
+        while left and time.monotonic() < deadline:
+            left = [closing for closing in left if _flush(closing, ours[closing])]
+    finally:  # after Ctrl-C too
+        for closing in ours:
+            if not closing.users.is_forked and closing.users.current == Phase.OPEN:
+                _log_what_is_left(closing, "the program exits")
+        _open.clear()
 
 
 def _flush(closing: Closing, producer: cimpl.Producer) -> bool:
@@ -102,8 +123,8 @@ def _flush(closing: Closing, producer: cimpl.Producer) -> bool:
 def _log_what_is_left(closing: Closing, occasion: str) -> None:
     closing.keeper.log_unseen()
     if left := closing.drain.undelivered():
-        text = "%s with %d record(s) undelivered. Call flush() or close() first"
-        closing.notices.say(logging.ERROR, text, occasion, left)
+        closing.is_given_up = True
+        closing.notices.say(logging.ERROR, _LEFT, occasion, left, closing.drain.undelivered_topics())
     closing.notices.drain(1)
 
 

@@ -57,10 +57,23 @@ class Producer(cimpl.Producer):
     """
 
     # Every record looks the sender up, and a slot is found sooner than an entry of the dictionary.
-    __slots__ = ("__dict__", "__sender", "__weakref__")
+    __slots__ = ("__dict__", "__lease", "__sender", "__weakref__")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(tracing.with_instrumentation(cls, Producer))
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """The stock class has no `__del__`, so a subclass's own would never think to call ours."""
+        super().__init_subclass__(**options)
+        if (own := vars(cls).get("__del__")) is not None:
+
+            def finalize(self: Producer, ours: Callable[[Producer], None] = Producer.__del__) -> None:
+                try:
+                    own(self)
+                finally:
+                    ours(self)
+
+            cls.__del__ = finalize  # type: ignore[method-assign]
 
     def __init__(self, config: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         if not isinstance(config, Mapping | None):
@@ -76,7 +89,7 @@ class Producer(cimpl.Producer):
         link = Link(keeps_failures=only_errors and default_callback is not None)
         self.__side = _side_client(stock)
         try:
-            link.construct(super().__init__, stock)
+            self.__lease = link.construct(super().__init__, stock)
         except BaseException:
             self.__side.close()
             raise
@@ -263,11 +276,13 @@ class Producer(cimpl.Producer):
         With a `timeout`, what is undelivered after that many seconds fails through the callbacks, and the
         result is how many records that was. With none the result is True, as from the stock class.
         """
-        limit = math.inf if timeout is None or timeout < 0 else float(timeout)
+        limit = math.inf if timeout is None or float(timeout) < 0 else float(timeout)
         left = self.__closing.close(self, super().close, limit)
         return True if timeout is None else left
 
     def __exit__(self, *exception: object) -> None:
+        if exception[0] is KeyboardInterrupt:  # whoever pressed it will not sit out an outage
+            self.__closing.hurry(leftovers.PATIENCE)
         self.close()  # the stock __exit__ would skip it
 
     def __del__(self) -> None:

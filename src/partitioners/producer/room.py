@@ -18,6 +18,11 @@ class Room:
         self.most_bytes = number_in(config, "queue.buffering.max.kbytes", 1 << 20) << 10
         self._largest = number_in(config, "message.max.bytes", 1_000_000)
 
+    def likely_fits(self, queued: int, records: int, size: int) -> bool:
+        """Whether librdkafka's queue takes these records, if the `queued` ones in it are like them."""
+        total = queued + records
+        return total <= self._most_records and total * size <= self.most_bytes * records
+
     def take(self, size: int) -> None:
         """Raises what the stock `produce` would."""
         if size > self._largest:
