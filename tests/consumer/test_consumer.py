@@ -312,7 +312,7 @@ def test_an_async_handler_can_exit(new_topic):
     assert topic.drain() == [0]
 
 
-def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic):
+def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic, broker):
     topic, seen = new_topic(4), []
     slow = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 6000}
     topic.send(map(str, range(2000)))
@@ -331,7 +331,8 @@ def test_a_stop_during_a_cooperative_rebalance_repeats_nothing(new_topic):
     second = start(2000)  # slow to notice a rebalance, which so stays open while the first one stops
     wait_until(lambda: second.stats()["handled"])
     third = start(100)
-    time.sleep(0.5)
+    describe = broker.admin.describe_consumer_groups
+    wait_until(lambda: len(describe([topic.name])[topic.name].result().members) == 3)
     for consumer in (first, second, third):
         consumer.finish()
     assert sorted(seen + topic.drain(slow)) == list(range(2000))

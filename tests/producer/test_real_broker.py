@@ -95,7 +95,8 @@ def test_a_forbidden_topic(broker):
         *resource, f"User:{USER}", "*", admin.AclOperation.ALL, admin.AclPermissionType.DENY
     )
     broker.admin.create_acls([denial])[denial].result()
-    time.sleep(0.5)  # for the broker to apply it
+    anyone = None, None, admin.AclOperation.ANY, admin.AclPermissionType.ANY
+    wait_until(lambda: broker.admin.describe_acls(admin.AclBindingFilter(*resource, *anyone)).result())
     with connect(broker, broker.sasl) as producer, pytest.raises(MetadataError, match="forbidden"):
         producer.produce(topic)
 
