@@ -119,6 +119,7 @@ AWARE = datetime(2023, 11, 14, 22, 13, 20, 123_456, UTC)
     [
         ([MOMENT, None], MOMENT),
         ([AWARE.astimezone(timezone(timedelta(hours=8))), None], MOMENT),
+        ([AWARE, pd.NaT], MOMENT),
         (np.array([MOMENT, 0]), MOMENT),
         (np.array(["2023-11-14T22:13:20.123456", "NaT"], "datetime64[ns]"), MOMENT),
         (pd.Series([AWARE, None]).dt.tz_convert("Asia/Shanghai"), MOMENT),
@@ -164,6 +165,9 @@ MANY = ["k"] * 5000
         ({"key": ["k"], "headers": {"h": None}}, TypeError, "values of header 'h'"),
         ({"timestamp": pa.array([1] * 5000 + [-1])}, ValueError, "row 5000 is before 1970"),
         ({"timestamp": pa.array([2**62], pa.timestamp("s"))}, ValueError, "too large"),
+        ({"value": ["v", float("nan")]}, TypeError, "row 1 of the values is NaN. Use None"),
+        ({"timestamp": [time.time_ns()]}, ValueError, "too large to be milliseconds"),
+        ({"timestamp": pa.array([time.time_ns() // 1000])}, ValueError, "too large to be milliseconds"),
         ({"timestamp": [2**63]}, ValueError, "too large"),
         ({"timestamp": np.array([1.5])}, TypeError, "whole milliseconds"),
         ({"timestamp": pa.array(["2020"])}, TypeError, "not strings"),

@@ -32,6 +32,8 @@ cdef object view_converted(item, Span* span, what, Py_ssize_t row):
         # As `produce`, refuse a lone surrogate. A copy, or the caller's string would keep its UTF-8 for good.
         return view(str.encode(item) if isinstance(item, str) else item, span)
     except TypeError:
+        if isinstance(item, float) and item != item:
+            raise TypeError(f"row {row} of the {what} is NaN. Use None where one is missing") from None
         raise not_strings(what, f"{type(item).__name__}, as in row {row}") from None
     except UnicodeEncodeError as error:
         error.add_note(f"in row {row} of the {what}")

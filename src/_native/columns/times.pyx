@@ -1,7 +1,7 @@
 """Turns a column of times into blocks of milliseconds since 1970, with 0 where a row has none."""
 
 from cpython cimport array
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport int64_t
 
 from .arrow cimport Chunk, Column, index_at, is_null
 
@@ -14,22 +14,24 @@ from .arrow import not_times
 cdef enum:
     BLOCK_ROWS = 4096
 
+# The end of the year 9999. A larger number is a count of microseconds or nanoseconds.
+cdef int64_t LATEST = 253_402_300_799_999
 cdef array.array NO_TIMES = array.array("q")
 cdef object EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 cdef object MILLISECOND = timedelta(milliseconds=1)
 
 
 cdef object out_of_range(int64_t row):
-    return ValueError(f"the timestamp of row {row} is before 1970, or too large for Kafka")
+    return ValueError(f"the timestamp of row {row} is before 1970, or too large to be milliseconds")
 
 
 cdef inline int64_t milliseconds_at(const Column* column, int64_t row) noexcept:
-    """Return a negative number for a time that Kafka cannot carry."""
+    """A time before 1970, or one that would overflow, gives -1."""
     if not column.index_format or is_null(column.index_validity, column.index_offset + row):
         return 0
     cdef int64_t ticks = index_at(column, row)
     if column.ticks_per_second == 1:
-        return ticks * 1000 if 0 <= ticks <= INT64_MAX // 1000 else -1
+        return ticks * 1000 if 0 <= ticks <= LATEST else -1
     return ticks // (column.ticks_per_second // 1000) if ticks >= 0 else -1
 
 
@@ -42,7 +44,7 @@ def from_chunks(chunks):
             block = array.clone(NO_TIMES, min(chunk.column.length - first, <int64_t>BLOCK_ROWS), False)
             for position in range(len(block)):
                 block.data.as_longlongs[position] = milliseconds_at(&chunk.column, first + position)
-                if block.data.as_longlongs[position] < 0:
+                if not 0 <= block.data.as_longlongs[position] <= LATEST:
                     raise out_of_range(base + first + position)
             yield block
         base += chunk.column.length
@@ -52,6 +54,8 @@ cdef object milliseconds_of(time, int64_t row):
     if time is None:
         return 0
     if isinstance(time, datetime):
+        if time != time:  # pandas' NaT
+            return 0
         if time.utcoffset() is None:
             raise ValueError(f"the timestamp of row {row} is a datetime with no time zone. Give it one")
         return (time - EPOCH) // MILLISECOND
@@ -63,7 +67,7 @@ cdef object milliseconds_of(time, int64_t row):
 def from_objects(times):
     cdef array.array block = array.clone(NO_TIMES, BLOCK_ROWS, False)
     cdef int64_t row = 0
-    cdef object most = INT64_MAX
+    cdef object most = LATEST
     for time in times:
         if type(time) is not int:
             time = milliseconds_of(time, row)

@@ -14,7 +14,8 @@ def check_shape(column: Any, what: str) -> None:
         _is_arrow(column) or hasattr(column, "__iter__") or hasattr(column, "__getitem__")
     ):
         raise TypeError(
-            f"expected a column of {what}, not one {type(column).__name__}: put this one in a list"
+            f"expected a column of {what}, not one {type(column).__name__}: put this one in a list, "
+            "once for each row"
         )
     if getattr(column, "ndim", 1) != 1:
         raise arrow.not_one_column(what)
