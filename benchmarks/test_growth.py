@@ -73,7 +73,7 @@ def test_waits(broker, report, caplog, backlog):
     new, old = ([each for each in handled if each.is_on_new_partition is side] for side in (True, False))
     waits = [each.at - each.sent_at for each in new]
     cleared_at = max(each.at for each in handled if each.number < backlog)
-    [held] = map(float, re.findall(r"new partitions waited up to ([\d.]+) s", caplog.text))
+    held = max(map(float, re.findall(r"new partitions waited up to ([\d.]+) s", caplog.text)))
     report(
         f"\nA backlog of {backlog:,} cleared {max(cleared_at - grown_at, 0):.1f} s after the growth. "
         f"The producer held records for {held * 1000:.0f} ms. On new partitions they waited at most "
