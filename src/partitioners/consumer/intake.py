@@ -1,5 +1,6 @@
 """Polls records into the scheduler, and pauses partitions to bound the memory that they take."""
 
+import math
 import time
 from collections.abc import Hashable
 from typing import Any
@@ -44,7 +45,8 @@ class Intake:
         self._partitions, self._identities, self._troubles = partitions, identities, troubles
         self._patterns = patterns
         self._unsought_since: WeakKeyDictionary[Partition, float] = WeakKeyDictionary()
-        self._shared_records, self._shared_bytes = options.max_records / 2, options.max_bytes / 2
+        self._shared_records = math.ceil(options.max_records / 2)
+        self._shared_bytes = math.ceil(options.max_bytes / 2)
         self._by_key = options.order is not None and options.order.name == "key"
         self._polled_at = 0.0
 

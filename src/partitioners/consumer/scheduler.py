@@ -45,6 +45,20 @@ class Lane:
 class Queue:
     """One partition's records in memory, for as long as it is assigned."""
 
+    # With `Partition`'s, these would pass the 30 attributes that CPython reads quickly.
+    __slots__ = (
+        "bytes",
+        "fetched_to",
+        "is_open",
+        "lanes",
+        "overflow",
+        "ready",
+        "records",
+        "running",
+        "successor",
+        "tracker",
+    )
+
     def __init__(self, tracker: OffsetTracker) -> None:
         self.tracker = tracker
         self.records = self.bytes = 0
