@@ -18,6 +18,7 @@ cdef class Rule:
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1
     cdef int place_other(self, key, value, headers, int partitions, Span leaderless) except -1
     cdef int finish(self, Span key, Record* record, int step, object value, object headers) except -1
+    cdef int resolve(self, Span key, Record* record, int step, object value, object headers) except -9
     cdef int count_in_use(self, int partitions) except -1
     cdef Layout layout_for(self, int partitions)
 

@@ -70,6 +70,11 @@ Return the partition of one record, on a topic with this many partitions."""
 
     cdef int finish(self, Span key, Record* record, int step, object value, object headers) except -1:
         """Give `decide` what it stopped for, until the record has a partition."""
+        step = self.resolve(key, record, step, value, headers)
+        return self.keyless.spread(record, key.size + size_of(value)) if step == SPREAD else step
+
+    cdef int resolve(self, Span key, Record* record, int step, object value, object headers) except -9:
+        """As `finish`, but return SPREAD in place of taking a turn."""
         if step == NEEDS_ROUTE:
             _routed = self.route.require(key, value, headers, &record.routed)
             step = decide_routed(self, key, record)
@@ -77,10 +82,8 @@ Return the partition of one record, on a topic with this many partitions."""
             _field = self.key_rule.field.require(key, value, headers, &record.field)
             record.has_field = True
             step = decide_routed(self, key, record)
-        if step >= 0:
+        if step >= 0 or step == SPREAD:
             return step
-        if step == SPREAD:
-            return self.keyless.spread(record, key.size + size_of(value))
         if step == NEEDS_PYTHON:
             return self.key_rule.ask(record, value, headers)
         self._check_count(record.partitions)

@@ -1,6 +1,5 @@
 """The commands, and how their errors end."""
 
-import dataclasses
 import os
 import sys
 from collections.abc import Sequence
@@ -11,10 +10,10 @@ import click
 import duckdb
 from confluent_kafka import KafkaException
 
-from partitioners import admin, analysis
+from partitioners import analysis
 from partitioners.analysis import text
 from partitioners.analysis.where import configured, require_key_only
-from partitioners.cli import display, options, reports
+from partitioners.cli import balancing, display, moving, options, reports
 
 Settings = dict[str, Any]
 
@@ -135,45 +134,8 @@ def audit(topic: str, last: int | None, since: datetime | None, settings: Settin
     return int(result.split_keys > 0)
 
 
-@partitioners.command()
-@click.argument("topic")
-@click.option("--to", type=options.COUNT, metavar="N", required=True, help="The new number of partitions.")
-@options.brokers
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-@click.option("--force", is_flag=True, help="Grow it even if it is compacted, or has other writers.")
-@options.common
-def grow(topic: str, to: int, yes: bool, force: bool, settings: Settings, as_json: bool) -> int:
-    """Add partitions to a live topic without reordering any key.
-
-    Give the strategy that the topic's producers use. It shows what would move, and asks. The exit status is 1
-    if you say no.
-
-    \b
-    Example:
-      partitioners grow orders --to 16 -b localhost:9092 \\
-        -X partitioner=stable -X partitioner.base=12
-    """
-    with display.progress("Reading recent keys"):
-        growth = analysis.plan_growth(topic, to, settings, force=force)
-    if not as_json:
-        reports.growth(growth)
-    if not yes:
-        click.echo(
-            f"Grow it from {growth.before} to {to} partitions? This cannot be undone. [y/N] ",
-            err=True,
-            nl=False,
-        )
-        answer = sys.stdin.readline()
-        if not answer:
-            click.echo(err=True)
-            raise click.UsageError("nobody answered, so the topic was not grown. Pass --yes")
-        yes = answer.strip().lower() in ("y", "yes")
-    is_recorded = yes and admin.grow(growth, settings, force=force)
-    if as_json:
-        display.print_json({**dataclasses.asdict(growth), "grown": yes, "recorded": is_recorded})
-    else:
-        reports.grown(growth, is_grown=yes, is_recorded=is_recorded)
-    return int(not yes)
+for _command in (*moving.COMMANDS, *balancing.COMMANDS):
+    partitioners.add_command(_command)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,47 +1,69 @@
-"""Reads the small topics in which this library keeps its own records."""
+"""Reads and writes the small topics in which this library keeps its own records."""
 
 import time
+from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from partitioners.cluster import topics
-from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.cluster.side import TIMEOUT, SideClient, blocking
 from partitioners.errors import reason_for
 
 
-def read_whole(side: SideClient, topic: str) -> list[bytes] | None:
-    """Return the values in partition 0: none if the topic is missing, and None if it may not be read."""
+class Record(NamedTuple):
+    offset: int
+    at_ms: int
+    value: bytes
+
+    @classmethod
+    def of(cls, message: Message) -> "Record":
+        return cls(message.offset() or 0, message.timestamp()[1], message.value() or b"")
+
+
+def read(
+    side: SideClient, topic: str, partition: int = 0, start: int = OFFSET_BEGINNING
+) -> list[Record] | None:
+    """Return the records from `start` to the end: none if the topic is missing, None if it is forbidden."""
     reply = topics.partitions(side, topic)
-    if reply.error is None and 0 in reply.leaderless:
-        raise _unreadable(topic, "it has no leader")
-    values: list[bytes] = []
+    if reply.error is None and partition in reply.leaderless:
+        raise topics.unavailable(f"the topic {topic!r} cannot be read: it has no leader")
+    records: list[Record] = []
     if (code := reply.error) is None:
         with side.reader() as reader:
-            code = _read_into(values, reader, topic)
+            code = _read_into(records, reader, TopicPartition(topic, partition, start))
     if code == KafkaError._PARTITION_EOF or reason_for(code) == "missing":
-        return values
+        return records
     if reason_for(code) == "forbidden":
         return None
-    raise _unreadable(topic, KafkaError(code).str())
+    raise topics.unavailable(f"the topic {topic!r} cannot be read: {KafkaError(code).str()}")
 
 
-def _read_into(values: list[bytes], reader: Consumer, topic: str) -> int:
+def append(side: SideClient, topic: str, partition: int, key: bytes, value: bytes) -> Record:
+    """Return the record once it is stored. After a `KafkaException` it may be there, or may yet arrive."""
+    writer, reports = side.writer(), list[Message]()
+    writer.produce(topic, value, key, partition, lambda _, message: reports.append(message))
+    while not reports:
+        blocking(lambda: writer.flush(TIMEOUT))
+    if (error := reports[0].error()) is not None:
+        raise KafkaException(
+            KafkaError(error.code(), f"the topic {topic!r} cannot be written: {error.str()}")
+        )
+    return Record.of(reports[0])
+
+
+def _read_into(records: list[Record], reader: Consumer, start: TopicPartition) -> int:
     """Return the code of the event that ended the reading."""
     heard_at = time.monotonic()
-    reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+    reader.assign([start])
     try:
         while (left := heard_at + TIMEOUT - time.monotonic()) > 0:
             if (message := reader.poll(left)) is None:
                 continue
-            if (error := message.error()) is not None:
+            if (error := message.error()) is None:
+                heard_at = time.monotonic()
+                records.append(Record.of(message))
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
                 return error.code()
-            heard_at = time.monotonic()
-            values.append(message.value() or b"")
         return KafkaError._TIMED_OUT
     finally:
         reader.unassign()
-
-
-def _unreadable(topic: str, cause: str) -> KafkaException:
-    problem = f"the topic {topic!r} cannot be read: {cause}"
-    return KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, problem, retriable=True))

@@ -63,8 +63,7 @@ def _watermarks(side: SideClient, topic: str, numbers: Collection[int], which: O
         reply = topics.existing(side, topic)
         for number in numbers:
             if number >= reply.count or number in reply.leaderless:
-                problem = f"{topic} [{number}] has no leader"
-                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, problem, retriable=True))
+                raise topics.unavailable(f"{topic} [{number}] has no leader")
         if not reply.leaderless:
             side.cached_counts[topic] = reply.count
     asked = side.admin().list_offsets(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, Self, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, cimpl
 from confluent_kafka.admin import AdminClient, BrokerMetadata, ClusterMetadata
 
 from partitioners.errors import MetadataError
@@ -28,16 +28,18 @@ _READING = {
     "auto.offset.reset": "earliest",
     "fetch.wait.max.ms": 100,
 }
+# Not idempotent, since some clusters grant that separately. Each of our records can be repeated safely.
+_WRITING = {"acks": "all", "linger.ms": 0, "message.timeout.ms": 10_000, "reconnect.backoff.ms": 20}
 
 
 class SideClient:
     """Connects on first use, with the connection settings of `config`. Safe to share between threads.
 
     It is an admin client. That cannot read records, and crashes on a group's offsets if the coordinator
-    moves, so for a topic that has grown it adds a consumer of `group` that never joins.
+    moves, so where that is needed it adds a consumer of `group` that never joins. Likewise a producer.
     """
 
-    def __init__(self, config: Mapping[str, Any], group: str = "") -> None:
+    def __init__(self, config: Mapping[str, Any], group: str = "partitioners-reader") -> None:
         self.group = group
         #: False on the embedded cluster, where admin calls would only time out.
         self.has_controller = False
@@ -52,6 +54,7 @@ class SideClient:
         self._opening, self._reading = threading.Lock(), threading.Lock()
         self._admin: AdminClient | None = None
         self._reader: Consumer | None = None
+        self._writer: cimpl.Producer | None = None
 
     def open_early(self) -> None:
         """A new client with an `oauth_cb` sleeps for a second, so spend that beside the owner's own."""
@@ -87,6 +90,12 @@ class SideClient:
             self._reader.poll(0)  # or its errors would pile up
             yield self._reader
 
+    def writer(self) -> cimpl.Producer:
+        """For one thread at a time."""
+        if self._writer is None:
+            self._writer = self._open(cimpl.Producer, _WRITING)
+        return self._writer
+
     def results(self, asked: Mapping[K, "futures.Future[T]"], timeout: float) -> dict[K, T | KafkaException]:
         """Wait for an admin call's answers. `cancel` ends the wait."""
         deadline = time.monotonic() + timeout + _GRACE
@@ -117,16 +126,17 @@ class SideClient:
     def set_sasl_credentials(self, username: str, password: str) -> None:
         with self._opening:
             self._config |= {"sasl.username": username, "sasl.password": password}
-            if self._admin is not None:
-                self._admin.set_sasl_credentials(username, password)
+            for client in (self._admin, self._reader, self._writer):
+                if client is not None:
+                    client.set_sasl_credentials(username, password)
 
     def cancel(self) -> None:
         """End the waits for admin calls, in any thread, and open nothing more."""
         self._is_closed = True
 
     def close(self) -> None:
-        """No other thread may be using the reader."""
-        self._is_closed, self._admin = True, None
+        """No other thread may be using the reader or the writer."""
+        self._is_closed, self._admin, self._writer = True, None, None
         reader, self._reader = self._reader, None
         if reader is not None:
             reader.close()

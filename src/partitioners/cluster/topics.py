@@ -111,6 +111,10 @@ def are_compacted(side: SideClient, topics: Collection[str]) -> dict[str, bool |
     }
 
 
+def unavailable(problem: str) -> KafkaException:
+    return KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, problem, retriable=True))
+
+
 def known_id(topic_id: str) -> str:
     return "" if topic_id == _ZERO_ID else topic_id
 

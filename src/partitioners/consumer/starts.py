@@ -115,8 +115,8 @@ class Starts:
 
     def _history(self, *, is_needed: bool) -> History | None:
         try:
-            values = retry.retrying(
-                lambda: logs.read_whole(self._side, history.TOPIC),
+            records = retry.retrying(
+                lambda: logs.read(self._side, history.TOPIC),
                 0 if is_needed else _HISTORY_PATIENCE,
                 lambda error: isinstance(error, KafkaException),
             )
@@ -128,11 +128,11 @@ class Starts:
                 "without %s, each partition waits for the lower ones as if it were new", history.TOPIC
             )
             return None
-        if values is None:
+        if records is None:
             log.info(
                 "%s may not be read, so earlier growth is learned only from producers' headers", history.TOPIC
             )
-        return History(values or ())
+        return History(record.value for record in records or ())
 
     def _start(self, place: Place, progress: _Progress, arrivals: Arrivals, low: int, end: int) -> Checkpoint:
         (topic, number), reset = place, self._options.reset

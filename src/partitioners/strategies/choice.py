@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
+from partitioners._native.rules.fields import Field
 from partitioners.errors import ConfigError
+from partitioners.records import Order
 from partitioners.settings import keyless, values
 from partitioners.strategies import custom, registry
 from partitioners.strategies.base import Partitioner
@@ -16,6 +18,10 @@ DEFAULT_MAX_BLOCK_MS = 10_000
 _REQUIRED = (
     "the setting 'partitioner' is required, because any default would move someone's keys. Use 'java' to "
     "place keys as Java does, or 'consistent_random' to leave them where confluent-kafka puts them"
+)
+_ONLY_PRODUCERS = (
+    "partitioner=managed follows the rule that is stored in Kafka, which only our Producer, "
+    "SerializingProducer and AIOProducer can do. Name a strategy here: `partitioners show TOPIC` gives it"
 )
 
 
@@ -36,6 +42,31 @@ class Choice:
         self.keyless: keyless.KeylessSettings = inherited.taking(self._settings)
         if source is None or (isinstance(source, str) and not source.strip()):
             raise ConfigError(_REQUIRED)
+        #: Whether the topic's placement is kept in Kafka. Then there is nothing to build.
+        self.is_managed = isinstance(source, str) and source.strip().lower() == registry.MANAGED
+        #: The name of a built-in strategy or an entry point. Any other partitioner has none.
+        self.name: str | None = registry.MANAGED
+        self.order: Order = "key"
+        self.fields: Mapping[str, Field] = {}
+        self.is_steerable = True
+        if self.is_managed:
+            self._take_lease()
+        else:
+            self._take_strategy(source)
+
+    def _take_lease(self) -> None:
+        lease_ms = self._settings.pop("lease.ms", None)
+        self.lease_ms = (
+            None if lease_ms is None else values.integer("partitioner.lease.ms", lease_ms, least=0)
+        )
+        for setting in self._settings:
+            raise ConfigError(
+                f"{values.quote('partitioner.' + setting)} is not used by managed, which takes its rule from "
+                f"Kafka.{values.suggestion(setting, ['lease.ms', 'max.block.ms'], 'partitioner.')} "
+                "Store a rule's settings with `partitioners apply`"
+            )
+
+    def _take_strategy(self, source: Any) -> None:
         plugin = source.strip().lower() if isinstance(source, str) and ":" not in source else None
         if isinstance(source, str):
             source = registry.find(source)
@@ -54,25 +85,28 @@ class Choice:
             self._refuse_unused(source.name, source.takes)
         else:
             self._refuse_unused(name_of(source), custom.settings_taken(source))
-        #: The name of a built-in strategy or an entry point. Any other partitioner has none.
-        self.name: str | None = source.name if self._built_in else plugin
+        self.name = source.name if self._built_in else plugin
         sample = self.sample()
         self.order, self.fields = sample.order, sample.fields
         self.is_steerable = self._built_in and sample.is_steerable
 
     def sample(self) -> Strategy:
         """Return a strategy to ask about settings and counts, without building a user's class."""
+        if self.is_managed:
+            raise ConfigError(_ONLY_PRODUCERS)
         return self.build(None) if self._built_in else custom.check(self._source, self._settings)
 
     def canonical_settings(self) -> dict[str, Any]:
         """Return the settings that decide placement, by their full names. A user's own stay as given."""
-        own = {} if self._built_in else custom.own_settings(self._settings)
-        found = own | self.sample().canonical_settings()
+        found = self.sample().canonical_settings()
+        found = found if self._built_in else custom.own_settings(self._settings) | found
         return {"partitioner": self.name or self._source} | {
             f"partitioner.{name}": found[name] for name in sorted(found)
         }
 
     def build(self, topic: str | None) -> Strategy:
+        if self.is_managed:
+            raise ConfigError(_ONLY_PRODUCERS)
         if self._built_in:
             built: Strategy = self._source(topic, self._settings)
             return built

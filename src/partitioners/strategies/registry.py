@@ -37,6 +37,8 @@ _STRATEGIES: tuple[type[Strategy], ...] = (
     Murmur3,
 )
 BUILT_IN = {strategy.name: strategy for strategy in _STRATEGIES}
+#: Not a strategy, but the word for taking one from Kafka.
+MANAGED = "managed"
 
 
 def find(text: str) -> Any:
@@ -52,7 +54,7 @@ def find(text: str) -> Any:
         raise ConfigError(f"partitioner: {name!r} is installed twice. Name one of {sorted(targets)} instead")
     if targets:
         return values.imported("partitioner", targets.pop())
-    known = [*BUILT_IN, *sorted(plugins.names)]
+    known = [*BUILT_IN, MANAGED, *sorted(plugins.names)]
     raise ConfigError(
         f"partitioner: there is no strategy {values.quote(text)}.{values.suggestion(name, known)} "
         f"The names are {', '.join(known)}; your own is module:Class"

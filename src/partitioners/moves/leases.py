@@ -1,0 +1,39 @@
+"""A managed producer's lease: its promise to read the changes again before it runs out."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from partitioners.cluster.logs import Record
+from partitioners.moves import forms
+
+SHORTEST_MS, DEFAULT_MS, LONGEST_MS = 1000, 30_000, 300_000
+#: How many times a lease is written within its length.
+RENEWALS = 3
+#: All leases share it, so compaction removes those that have run out, and a dead producer leaves nothing.
+KEY = b"lease"
+
+
+@dataclass(frozen=True)
+class Lease:
+    #: Random, and new for each Producer.
+    producer: str
+    #: Tells people which one it is: its client.id, host and process.
+    name: str
+    #: From just before it was written. 0 gives the lease up, once nothing is on its way.
+    length_ms: int
+    #: The offset of the cut that it places by, if it has read one.
+    cut: int | None = None
+    #: The offset of the proposal that it is ready for.
+    ready: int | None = None
+
+    def encode(self) -> bytes:
+        return forms.encode(dataclasses.asdict(self))
+
+    @classmethod
+    def decode(cls, record: Record) -> "Lease":
+        """Raises `forms.Malformed`, or `forms.TooNew`."""
+        form = forms.Form(record.value)
+        length_ms = form.number("length_ms", most=LONGEST_MS)
+        return cls(
+            form.text("producer"), form.text("name"), length_ms, *map(form.number_or_none, ("cut", "ready"))
+        )
