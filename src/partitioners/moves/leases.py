@@ -25,6 +25,8 @@ class Lease:
     cut: int | None = None
     #: The offset of the proposal that it is ready for.
     ready: int | None = None
+    #: How many of the topic's records have been acknowledged to it. Others show a writer with no lease.
+    sent: int = 0
 
     def encode(self) -> bytes:
         return forms.encode(dataclasses.asdict(self))
@@ -33,7 +35,11 @@ class Lease:
     def decode(cls, record: Record) -> "Lease":
         """Raises `forms.Malformed`, or `forms.TooNew`."""
         form = forms.Form(record.value)
-        length_ms = form.number("length_ms", most=LONGEST_MS)
         return cls(
-            form.text("producer"), form.text("name"), length_ms, *map(form.number_or_none, ("cut", "ready"))
+            form.text("producer"),
+            form.text("name"),
+            form.number("length_ms", most=LONGEST_MS),
+            form.number_or_none("cut"),
+            form.number_or_none("ready"),
+            form.number("sent"),
         )
