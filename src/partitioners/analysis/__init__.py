@@ -7,6 +7,7 @@ from partitioners.analysis.counts import KeyCounts
 from partitioners.analysis.files import count_file
 from partitioners.analysis.growing import Growth, plan_growth
 from partitioners.analysis.planning import Plan, plan
+from partitioners.analysis.topic_planning import plan_topic
 from partitioners.analysis.topics import count_topic
 from partitioners.analysis.where import which
 
@@ -20,6 +21,7 @@ __all__ = [
     "count_topic",
     "plan",
     "plan_growth",
+    "plan_topic",
     "which",
 ]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,11 +12,14 @@ import pyarrow as pa
 
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
+from partitioners.analysis.eras import History, Status, asks_for_stored
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
-from partitioners.analysis.topics import Progress, read_into
+from partitioners.analysis.strays import PlacementUse, Strays
+from partitioners.analysis.topics import Progress, Watcher, read_into
 from partitioners.analysis.where import ALIASES, CLIENTS, configured
 from partitioners.analysis.writers import Rule, find_writers
 from partitioners.cluster.side import SideClient
+from partitioners.errors import ConfigError
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 
@@ -25,6 +28,8 @@ _EXAMPLES, _DIAGNOSED = 5, 200
 # Rarer causes than this are probably matches by chance.
 _USUAL = 0.25
 _COMMON_CLIENTS = ("java", "consistent_random", "sarama")
+_RECENT_RULES = 4
+_STORED = "the stored rule"
 
 
 @dataclass(frozen=True)
@@ -63,12 +68,21 @@ class Audit:
     top_keys: list[TopKey]
     #: The share of keyed records that each name explains, at today's count or one that a writer used.
     matches: dict[str, float]
+    #: On a managed topic, only those of the misplaced records.
     writers: list[Writer]
     unexplained: float
     split_keys: int
     split_examples: list[SplitKey]
-    #: Why keys are split: clients_disagree, topic_grew, partition_zero, empty_key or unknown.
+    #: Why keys split: clients_disagree, topic_grew, partition_zero, empty_key, unleased_writer or unknown.
     causes: list[str]
+    #: Unless it is "read", the topic is judged as one that is not managed, and the rest is empty.
+    history: Status
+    placements: list[PlacementUse]
+    #: The keys that stored rules put on more than one partition, by a cut or by another field. Not split.
+    moved_keys: int
+    #: How the rule in force would spread the keyed records read. None if it keeps no order.
+    current_load: list[int] | None
+    current_max_over_mean: float | None
 
 
 def audit(
@@ -82,25 +96,43 @@ def audit(
     """Read a topic's committed records up to its current end, or the `last` offsets of each partition.
 
     `settings` says how to connect. A strategy in it is tried too, if it places by the key alone.
+    On a managed topic, a key is split only if one of its records is not where the rule of its time puts it.
     """
-    own = {name: s for name, s in configured(settings, topic).items() if s.order in ("key", "topic")}
+    wants_stored = asks_for_stored(settings, topic)
+    given = {} if wants_stored else configured(settings, topic)
+    own = {name: strategy for name, strategy in given.items() if strategy.order in ("key", "topic")}
     config = client_config(settings)
+    history, strays = History(topic, "none"), None
+
+    def watch() -> Watcher | None:
+        nonlocal history, strays
+        history = History.read(side, topic)
+        if wants_stored:
+            history.require()
+        strays = Strays(database, history) if history.eras else None
+        return strays.add if strays else None
+
     with closing(Database()) as database, SideClient(config) as side:
-        partitions, unread = read_into(database, side, topic, config, last, since, progress)
+        partitions, unread = read_into(database, side, topic, config, last, since, progress, watch)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
         counts = KeyCounts(database, "SELECT key, n FROM seen")
-        writers = find_sampled_writers(database, partitions, own)
+        scattered = _find_splits(database, is_managed=bool(strays))
+        split_keys = database.row("SELECT count(*) FROM splits")[0]
+        writers = _sample_writers(database, partitions, _recent_rules(history) | own)
         clients = {**{name: create(name) for name in CLIENTS}, **own}
         by_name = {name: [Rule(name, partitions, strategy)] for name, strategy in clients.items()}
         for writer in writers:
             by_name.setdefault(writer.name, []).append(writer)
-        *shares, explained = _shares(
-            database, [*by_name.values(), *([w] for w in writers), writers], counts.records
-        )
-        matches = dict(zip(by_name, shares, strict=False))
-        split_keys = database.row("SELECT count(*) FROM splits")[0]
-        examples, causes = _diagnose(database, writers, partitions)
+        groups = [*by_name.values(), *([writer] for writer in writers), writers]
+        named = _explained(database, "places", groups)
+        *by_writer, explained = (_explained(database, "doubtful", groups) if strays else named)[
+            len(by_name) :
+        ]
+        doubtful, keyed = database.row("SELECT sum(n) FROM doubtful")[0] or 0, counts.records or 1
+        matches = {name: records / keyed for name, records in zip(by_name, named, strict=False)}
+        examples, causes = _diagnose(database, writers, partitions, history)
+        current_load = strays.current_load() if strays else None
         return Audit(
             topic=topic,
             partitions=partitions,
@@ -113,28 +145,54 @@ def audit(
             top_keys=top_keys(counts),
             matches={alias: matches[name] for alias, name in ALIASES.items()} | matches,
             writers=[
-                Writer(rule.name, rule.partitions, share, {"base": b} if (b := _base(rule)) else {})
-                for rule, share in zip(writers, shares[len(by_name) :], strict=True)
+                Writer(rule.name, rule.partitions, records / keyed, {"base": b} if (b := _base(rule)) else {})
+                for rule, records in zip(writers, by_writer, strict=True)
             ],
-            unexplained=1 - explained if counts.records else 0.0,
+            unexplained=(doubtful - explained) / keyed,
             split_keys=split_keys,
             split_examples=examples,
             causes=causes,
+            history=history.status,
+            placements=strays.placements() if strays else [],
+            moved_keys=scattered - split_keys,
+            current_load=current_load,
+            current_max_over_mean=None if current_load is None else max_over_mean(current_load),
         )
 
 
 def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
     """Find who wrote the table `seen`, leaving the tables `places` and `splits` behind."""
+    _find_splits(database, is_managed=False)
+    return _sample_writers(database, partitions, own)
+
+
+def _find_splits(database: Database, *, is_managed: bool) -> int:
+    """Make the tables `places`, `doubtful` (those of them that no stored rule vouches for) and `splits`.
+
+    Return how many keys are on more than one partition, rightly or not.
+    """
     database.connection.execute(
         "CREATE TABLE places AS SELECT key, part, sum(n)::BIGINT AS n FROM seen "
         "WHERE key IS NOT NULL GROUP BY ALL;"
         "CREATE TABLE splits AS SELECT key, sum(n) AS n FROM places GROUP BY key HAVING count(*) > 1;"
     )
+    scattered: int = database.row("SELECT count(*) FROM splits")[0]
+    database.connection.execute(
+        "CREATE TABLE doubtful AS "
+        "SELECT key, part, count(*) AS n, bool_and(predates) AS predates FROM strays GROUP BY ALL;"
+        "DELETE FROM splits WHERE key NOT IN (SELECT key FROM doubtful)"
+        if is_managed
+        else "CREATE VIEW doubtful AS SELECT *, true AS predates FROM places"
+    )
+    return scattered
+
+
+def _sample_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
     # Split keys get a sample of their own, so that a writer of only a few is still found.
     pick = f"ORDER BY hash(key) LIMIT {_SAMPLE}"
     sample = database.rows(
-        f"(SELECT key, part FROM places {pick}) "
-        f"UNION (SELECT key, part FROM places SEMI JOIN splits USING (key) {pick})"
+        f"(SELECT key, part FROM doubtful {pick}) "
+        f"UNION (SELECT key, part FROM doubtful SEMI JOIN splits USING (key) {pick})"
     )
     keys, parts = (
         pa.array([key for key, _ in sample], pa.binary()),
@@ -143,38 +201,70 @@ def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, 
     return find_writers(keys, parts, partitions, own)
 
 
-def _shares(database: Database, groups: list[list[Rule]], records: int) -> list[float]:
-    """Return, for each group, the share of records that one of its rules explains."""
+def _recent_rules(history: History) -> dict[str, Strategy]:
+    """Return the stored rules that a writer with no lease may have been left with, but for clients' own."""
+    rules = {}
+    for era in history.eras[-_RECENT_RULES:]:
+        with suppress(ConfigError):  # it covers none of the records, or reading them would have raised
+            if era.reads_only_keys and era.strategy.settings:
+                rules[f"cut {era.cut.offset}"] = era.strategy
+    return rules
+
+
+def _explained(database: Database, table: str, groups: list[list[Rule]]) -> list[int]:
+    """Return, for each group, how many of a table's records one of its rules explains."""
     totals = [0] * len(groups)
-    for batch in database.batches("FROM places"):
+    for batch in database.batches(f"FROM {table}"):
         parts, counts = np.asarray(batch["part"]), np.asarray(batch["n"])
         matched = {rule: rule.explains(batch["key"], parts) for rule in set().union(*groups)}
         for position, rules in enumerate(groups):
             if rules:
                 totals[position] += int(counts[np.any([matched[rule] for rule in rules], axis=0)].sum())
-    return [total / (records or 1) for total in totals]
+    return totals
 
 
-def _diagnose(database: Database, writers: list[Rule], partitions: int) -> tuple[list[SplitKey], list[str]]:
+def _diagnose(
+    database: Database, writers: list[Rule], partitions: int, history: History
+) -> tuple[list[SplitKey], list[str]]:
     """Explain the heaviest split keys one by one. Return the first few, and their usual causes."""
     rows = database.rows(
-        "SELECT key, list((part, places.n) ORDER BY part) FROM places "
-        f"JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) GROUP BY key "
-        "ORDER BY sum(places.n) DESC, key"
+        "SELECT key, list((part, places.n, coalesce(doubtful.n, 0)) ORDER BY part), bool_and(predates) "
+        f"FROM places JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) "
+        "LEFT JOIN doubtful USING (key, part) GROUP BY key ORDER BY sum(places.n) DESC, key"
     )
     # A client that wrote too few keys to be proved a writer can still be the likeliest explanation.
     guesses = [Rule(name, partitions, create(name)) for name in _COMMON_CLIENTS]
     examples, causes = [], Counter[str]()
-    for key, places in rows:
-        homes = {rule: rule.strategy.partition(key, rule.partitions) for rule in [*writers, *guesses]}
-        fitting = [
-            [w for w in writers if homes[w] == p] or [g for g in guesses if homes[g] == p] for p, _ in places
-        ]
-        names = [[f"{r.name} over {r.partitions}{'?' * (r in guesses)}" for r in rules] for rules in fitting]
-        examples.append(SplitKey(key, [Place(p, n, by) for (p, n), by in zip(places, names, strict=True)]))
-        causes.update(_causes(fitting) if key else ["empty_key"])
+    for key, found, predates in rows:
+        places, fitting = [], []
+        for partition, records, doubtful in found:
+            if records > doubtful:
+                places.append(Place(partition, records - doubtful, [_STORED]))
+            if doubtful:
+                rules = _placing(writers, key, partition) or _placing(guesses, key, partition)
+                names = [f"{rule.name} over {rule.partitions}{'?' * (rule in guesses)}" for rule in rules]
+                places.append(Place(partition, doubtful, names))
+                fitting.append(rules)
+        examples.append(SplitKey(key, places))
+        if not key:
+            causes["empty_key"] += 1
+        elif not predates:
+            causes["unleased_writer"] += 1
+        else:
+            causes.update(_causes(fitting + _first_rule(history) * (len(places) > len(fitting))))
     usual = [cause for cause, keys in causes.most_common() if keys >= _USUAL * len(rows)]
     return examples[:_EXAMPLES], usual
+
+
+def _placing(rules: list[Rule], key: bytes, partition: int) -> list[Rule]:
+    return [rule for rule in rules if rule.home(key) == partition]
+
+
+def _first_rule(history: History) -> list[list[Rule]]:
+    return [
+        [Rule(ALIASES.get(era.strategy.name, era.strategy.name), era.cut.placement.partitions, era.strategy)]
+        for era in history.eras[:1]
+    ]
 
 
 def _base(rule: Rule) -> int | None:

@@ -1,16 +1,17 @@
 """Tries strategies on a user's own keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from partitioners._native.rules.traffic import hot_rate
 from partitioners.analysis import suggestions
 from partitioners.analysis.counts import KeyCounts, Numbers
+from partitioners.analysis.eras import Status
+from partitioners.analysis.homes import Batch, Homes
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.errors import ConfigError
 from partitioners.records import Order
@@ -21,6 +22,8 @@ from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.registry import BUILT_IN
 
+#: What a managed topic's own rule is called.
+STORED = "stored"
 _TOP = 10
 _READING = {"route.by", "region.from", "separator", "max.block.ms", *keyless.NAMES}
 
@@ -60,11 +63,14 @@ class Plan:
     strategies: dict[str, Outcome]
     #: No strategy that keeps each key in order can have a lower `max_over_mean`.
     best_ordered: float
-    #: The one of `strategies` that the settings describe, or else `java`.
+    #: The one of `strategies` that the settings describe, or else the stored one, or else `java`.
     current: str
     recommended: str
     grow_to: int | None
     moved_from: str | None
+    #: The count that moves are from. A stored rule has its own.
+    moved_from_partitions: int
+    history: Status = "none"
 
 
 @dataclass
@@ -72,7 +78,13 @@ class _Trial:
     settings: dict[str, Any]
     strategy: Strategy
     load: Any = 0
-    moved: list[int] = field(default_factory=lambda: [0, 0])
+    moved: list[float] = field(default_factory=lambda: [0, 0])
+    is_stored: bool = False
+
+    def place(self, batch: Batch, partitions: int) -> Numbers:
+        if self.is_stored:
+            return batch.homes[partitions]
+        return np.asarray(self.strategy.partition_many(batch.keys, partitions))
 
 
 def plan(
@@ -83,10 +95,12 @@ def plan(
     topic: str | None = None,
     grow_to: int | None = None,
     moved_from: str | None = None,
+    stored: Homes | None = None,
 ) -> Plan:
     """Compare strategies on these keys, with the one in `settings` if there is one.
 
     With `grow_to`, or the strategy to be `moved_from`, each outcome also says what would move.
+    `plan_topic` gives `stored`.
     """
     partitions = values.integer("partitions", partitions, least=1, most=assignments.MOST_PARTITIONS)
     if grow_to is not None:
@@ -99,6 +113,11 @@ def plan(
     if "topics" in own:
         chosen = create(settings or {}, topic)
         source, own = chosen.name if chosen.name in BUILT_IN else chosen.source, dict(chosen.settings)
+    # Without a strategy, or with `region` and no regions, the settings only say how to read the keys.
+    is_given = (source is not None and (source != "region" or "regions" in own)) or own.keys() - _READING
+    given = {"partitioner": source} | {f"partitioner.{name}": value for name, value in own.items()}
+    if stored and not is_given:
+        own = _stored_routing(stored.era.strategy) | own
     separator = values.separator(own.get("separator", ":"))
     routing = _routing(own, "route.by")
     route = parse_field("partitioner.route.by", own.get("route.by", "key"), separator)
@@ -117,22 +136,33 @@ def plan(
         shares = suggestions.region_shares(counts.by(region, separator, "regions"), partitions)
         tried["region"] = shares | routing | _routing(own, "region.from")
     suggested, current = list(tried), "java"
-    # Without a strategy, or with `region` and no regions, the settings only say how to read the keys.
-    if (source is not None and (source != "region" or "regions" in own)) or own.keys() - _READING:
-        given = {"partitioner": source} | {f"partitioner.{name}": value for name, value in own.items()}
+    if stored:
+        current, tried[STORED] = STORED, dict(stored.era.cut.placement.settings)
+    if is_given:
         [name] = configured(given)
         current = "yours" if tried.get(name, given) != given else name
         tried[current] = given
 
-    trials = {name: _Trial(each, create(each)) for name, each in tried.items()}
+    trials = {
+        name: _Trial(each, create(each), is_stored=bool(stored) and name == STORED)
+        for name, each in tried.items()
+    }
     for trial in trials.values():
-        require_key_only(trial.strategy)
-    before = None if moved_from is None else create(moved_from)
-    if before is None and grow_to and trials[current].strategy.order != "none":
-        before = create(tried[current])
-    if before is not None and before.order == "none":
-        raise ConfigError(f"{before.name} gives a key no fixed partition, so nothing can be said to move")
-    _measure(counts, [t for t in trials.values() if t.strategy.order != "none"], partitions, grow_to, before)
+        if not trial.is_stored:
+            require_key_only(trial.strategy)
+    ordered = {name: trial for name, trial in trials.items() if trial.strategy.order != "none"}
+    before, before_count = None, partitions
+    if moved_from is not None:
+        before = _Trial({}, create(moved_from))
+        if before.strategy.order == "none":
+            name = before.strategy.name
+            raise ConfigError(f"{name} gives a key no fixed partition, so nothing can be said to move")
+    elif stored and STORED in ordered:
+        before, before_count = trials[STORED], stored.era.cut.placement.partitions
+    elif grow_to and current in ordered:
+        before = _Trial({}, create(tried[current]))
+    batches = stored.batches() if stored else _batches(counts)
+    _measure(batches, list(ordered.values()), partitions, grow_to, before, before_count)
 
     outcomes = {}
     for name, trial in trials.items():
@@ -153,7 +183,8 @@ def plan(
         current=current,
         recommended=_recommend(outcomes, suggested, current),
         grow_to=grow_to,
-        moved_from=None if before is None else before.name,
+        moved_from=None if before is None else STORED if before.is_stored else before.strategy.name,
+        moved_from_partitions=before_count,
     )
 
 
@@ -174,22 +205,42 @@ def _routing(own: Mapping[str, Any], setting: str) -> dict[str, Any]:
     return {f"partitioner.{name}": own[name] for name in names if name in own}
 
 
+def _stored_routing(strategy: Strategy) -> dict[str, Any]:
+    """Other strategies are tried with it, since they would otherwise part keys that it keeps together."""
+    route = strategy.fields.get("route.by")
+    if route is None or not route.in_key:
+        return {}
+    return {name: strategy.settings[name] for name in ("route.by", "separator") if name in strategy.settings}
+
+
+def _batches(counts: KeyCounts) -> Iterator[Batch]:
+    for keys, records in counts.batches():
+        yield Batch(keys, records, None, {})
+
+
 def _measure(
-    counts: KeyCounts, trials: list[_Trial], partitions: int, grow_to: int | None, before: Strategy | None
+    batches: Iterator[Batch],
+    trials: list[_Trial],
+    partitions: int,
+    grow_to: int | None,
+    before: _Trial | None,
+    before_count: int,
 ) -> None:
-    def add(trial: _Trial, keys: pa.Array, records: Numbers, earlier: Any) -> None:
-        placed = np.asarray(trial.strategy.partition_many(keys, partitions))
-        trial.load = trial.load + np.bincount(placed, records, partitions).astype(np.int64)
+    def add(trial: _Trial, batch: Batch, earlier: Any) -> None:
+        placed = trial.place(batch, partitions)
+        trial.load = trial.load + np.bincount(placed, batch.records, partitions).astype(np.int64)
         if grow_to or before:
-            after = np.asarray(trial.strategy.partition_many(keys, grow_to)) if grow_to else placed
+            after = trial.place(batch, grow_to) if grow_to else placed
             moves = after != (placed if earlier is None else earlier)
-            trial.moved[0] += int(moves.sum())
-            trial.moved[1] += int(records[moves].sum())
+            trial.moved[0] += float(
+                (moves if batch.parts_of_key is None else batch.parts_of_key[moves]).sum()
+            )
+            trial.moved[1] += int(batch.records[moves].sum())
 
     with ThreadPoolExecutor() as pool:
-        for keys, records in counts.batches():
-            earlier = None if before is None else np.asarray(before.partition_many(keys, partitions))
-            for added in [pool.submit(add, trial, keys, records, earlier) for trial in trials]:
+        for batch in batches:
+            earlier = before and before.place(batch, before_count)
+            for added in [pool.submit(add, trial, batch, earlier) for trial in trials]:
                 added.result()
 
 
@@ -224,8 +275,15 @@ def _recommend(outcomes: dict[str, Outcome], suggested: list[str], current: str)
     if "region" in suggested:
         return "region"
     if "stable" in suggested:  # the topic is to grow
-        moves = {name: moved.traffic for name in ("stable", current) if (moved := outcomes[name].moved)}
+        rivals = [name for name in (STORED, "stable", current) if name in outcomes]
+        moves = {name: moved.traffic for name in rivals if (moved := outcomes[name].moved)}
         return min(moves, key=moves.__getitem__)
     java = outcomes["java"].max_over_mean
     gains = "isolate" in suggested and outcomes["isolate"].max_over_mean < java * suggestions.WORTHWHILE
-    return "isolate" if gains else "java"
+    best = "isolate" if gains else "java"
+    if (
+        STORED in outcomes
+        and outcomes[best].max_over_mean >= outcomes[STORED].max_over_mean * suggestions.WORTHWHILE
+    ):
+        return STORED
+    return best

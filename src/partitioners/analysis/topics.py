@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -25,6 +25,8 @@ from partitioners.cluster.side import SideClient
 
 #: Called with the offsets read so far and the offsets to read.
 Progress: TypeAlias = Callable[[int, int], None]
+#: Called with each batch of records.
+Watcher: TypeAlias = Callable[[Sequence[Message]], None]
 
 _HELD_KEYS, _HELD_BYTES = 200_000, 32 << 20
 _TRANSACTION_WAIT = 3.0
@@ -61,8 +63,9 @@ def read_into(
     last: int | None,
     since: datetime | None,
     progress: Progress | None,
+    watch: Callable[[], Watcher | None] = lambda: None,
 ) -> tuple[int, int]:
-    """Fill the table `seen` with key, part and n.
+    """Fill the table `seen` with key, part and n. `watch` is called once the range to read is fixed.
 
     Return the number of partitions, and of the offsets that an open transaction kept from being read.
     """
@@ -88,7 +91,10 @@ def read_into(
             raise ConnectionError(
                 f"an open transaction hides all {unread:,} offsets of {topic!r}. Try again later"
             )
+        watcher = watch()
         for messages in _read(consumer, topic, spans, progress):
+            if watcher:
+                watcher(messages)
             places = [(message.key(), message.partition()) for message in messages]
             held.update(places)
             held_bytes += sum(len(key) for key, _ in places if key)

@@ -26,8 +26,19 @@ class Rule:
     partitions: int
     strategy: Strategy
 
+    def home(self, key: bytes) -> int:
+        """Return -1 for a key that it refuses, such as one of an unknown region."""
+        try:
+            return self.strategy.partition(key, self.partitions)
+        except ValueError:
+            return -1
+
     def explains(self, keys: pa.Array, parts: Numbers) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = np.asarray(self.strategy.partition_many(keys, self.partitions)) == parts
+        try:
+            homes = np.asarray(self.strategy.partition_many(keys, self.partitions))
+        except ValueError:
+            homes = np.array([self.home(key) for key in keys.to_pylist()])
+        found: NDArray[np.bool_] = homes == parts
         if spreads_empty_keys(self.strategy):
             found[np.asarray(pc.binary_length(keys)) == 0] = True
         return found

@@ -12,6 +12,7 @@ from confluent_kafka import KafkaException
 
 from partitioners import analysis
 from partitioners.analysis import text
+from partitioners.analysis.eras import asks_for_stored
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.cli import balancing, display, moving, options, reports
 
@@ -44,6 +45,7 @@ def which(keys: Sequence[str], partitions: int, key_type: str, settings: Setting
       partitioners which order-7 order-8 -n 12
       partitioners which -n 12 --key-type int64 -- -1234
     """
+    _refuse_managed(settings, "Name a strategy with -X: `partitioners show TOPIC` gives the topic's")
     own = configured(settings)
     for strategy in own.values():
         require_key_only(strategy)
@@ -92,12 +94,14 @@ def plan(
       partitioners plan --topic orders -b localhost:9092 \\
         -X partitioner.region.from=prefix
     """
+    moves: dict[str, Any] = {"grow_to": grow_to, "moved_from": moved_from}
     with display.progress("Reading keys") as progress:
         if topic is not None:
             if file or reading["column"] or reading["count_column"] or reading["key_type"] != "string":
                 raise click.UsageError("--topic goes with no FILE, --column, --count-column or --key-type")
-            counts, found = analysis.count_topic(topic, settings, last=last, since=since, progress=progress)
-            partitions = partitions or found
+            result = analysis.plan_topic(
+                topic, settings, partitions=partitions, last=last, since=since, progress=progress, **moves
+            )
         elif partitions is None:
             raise click.UsageError("give the number of partitions, as in -n 12")
         elif last or since:
@@ -105,12 +109,11 @@ def plan(
         elif file is None and sys.stdin.isatty():
             raise click.UsageError("give a FILE of keys, or --topic")
         else:
-            counts = analysis.count_file(sys.stdin.buffer if file in (None, "-") else file, **reading)
-        with counts:
-            result = analysis.plan(
-                counts, partitions, settings, topic=topic, grow_to=grow_to, moved_from=moved_from
-            )
-    display.print_json(result) if as_json else reports.plan(result)
+            for each in (settings, {"partitioner": moved_from}):
+                _refuse_managed(each, "Plan with --topic in place of FILE, or name a strategy")
+            with analysis.count_file(sys.stdin.buffer if file in (None, "-") else file, **reading) as counts:
+                result = analysis.plan(counts, partitions, settings, **moves)
+    display.print_json(result) if as_json else reports.plan(result, topic)
 
 
 @partitioners.command()
@@ -121,7 +124,8 @@ def plan(
 def audit(topic: str, last: int | None, since: datetime | None, settings: Settings, as_json: bool) -> int:
     """Find a topic's skew, its writers and its split keys.
 
-    It joins no group and commits nothing. The exit status is 1 if any key is on more than one partition.
+    It joins no group and commits nothing. The exit status is 1 if any key is on more than one partition,
+    unless a managed topic's stored rules put it there.
 
     \b
     Examples:
@@ -132,6 +136,13 @@ def audit(topic: str, last: int | None, since: datetime | None, settings: Settin
         result = analysis.audit(topic, settings, last=last, since=since, progress=progress)
     display.print_json(result) if as_json else reports.audit(result)
     return int(result.split_keys > 0)
+
+
+def _refuse_managed(settings: Settings, cure: str) -> None:
+    if asks_for_stored(settings, None):
+        raise ValueError(
+            f"partitioner=managed means a topic's stored rule, and no topic is read here. {cure}"
+        )
 
 
 for _command in (*moving.COMMANDS, *balancing.COMMANDS):

@@ -1,0 +1,133 @@
+"""A managed topic's history: which stored rule covers which of its offsets."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Literal, TypeAlias
+
+from confluent_kafka import Message
+
+from partitioners.cluster import logs, topics
+from partitioners.cluster.side import SideClient, required
+from partitioners.errors import ConfigError
+from partitioners.moves import forms
+from partitioners.moves.changes import CHANGES, Changes, Cut, placement_topic
+from partitioners.settings.names import split
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.registry import MANAGED
+from partitioners.strategies.settings import Settings
+
+#: Whether a history was read. A "stale" one is that of an earlier topic of the same name.
+Status: TypeAlias = Literal["read", "none", "forbidden", "stale"]
+
+_LONGEST_TOPIC = 249
+_LACKS = {
+    "none": "no rule is stored for {topic!r}. Store one with `partitioners apply`, or name a strategy",
+    "forbidden": "this login may not read {log!r}. Grant it Read on that topic",
+    "stale": "{log!r} is about an earlier topic named {topic!r}. Store a rule with `partitioners apply`",
+}
+
+
+class Era:
+    """The time from one cut to the next."""
+
+    def __init__(self, topic: str, cut: Cut) -> None:
+        self.cut, self._topic = cut, topic
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        try:
+            return self.cut.placement.build(self._topic)
+        except ConfigError as error:
+            where = f"offset {self.cut.offset} of {placement_topic(self._topic)!r}"
+            raise ConfigError(f"the rule at {where} cannot be built here: {error}") from error
+
+    @cached_property
+    def reads_only_keys(self) -> bool:
+        return self.strategy.order == "topic" or (
+            self.strategy.order == "key" and all(field.in_key for field in self.strategy.fields.values())
+        )
+
+    def home(self, record: Message, partitions: int | None = None) -> int | None:
+        """Return where the rule puts a record, or None if it refuses it, as for lack of a field."""
+        strategy, count = self.strategy, partitions or self.cut.placement.partitions
+        try:
+            if self.reads_only_keys:
+                return strategy.partition(record.key(), count)
+            return strategy.partition(record.key(), count, value=record.value(), headers=_headers(record))
+        except (ValueError, TypeError):
+            return None
+
+    def explains(self, record: Message) -> bool:
+        return self.strategy.order == "none" or self.home(record) == record.partition()
+
+
+class History:
+    def __init__(self, topic: str, status: Status, cuts: Sequence[Cut] = ()) -> None:
+        self.topic, self.status = topic, status
+        self.eras = [Era(topic, cut) for cut in cuts]
+        self._bounds: dict[int, list[int]] = {}
+
+    @classmethod
+    def read(cls, side: SideClient, topic: str) -> "History":
+        """To cover every record below some watermarks, call this after reading them."""
+        log = placement_topic(topic)
+        records = logs.read(side, log, CHANGES) if len(log) <= _LONGEST_TOPIC else []
+        if records is None:
+            return cls(topic, "forbidden")
+        try:
+            cuts = [entry for entry in Changes().read(records) if isinstance(entry, Cut)]
+        except forms.TooNew as error:
+            raise ValueError(f"an entry of {log!r} cannot be read: {error}") from None
+        if not cuts:
+            return cls(topic, "none")
+        described = required(topics.describe(side, [topic])).get(topic)
+        cuts = [
+            cut for cut in cuts if not (described and topics.ids_differ(cut.topic_id, described.topic_id))
+        ]
+        return cls(topic, "read" if cuts else "stale", cuts)
+
+    def require(self) -> None:
+        if not self.eras:
+            lack = _LACKS[self.status].format(topic=self.topic, log=placement_topic(self.topic))
+            raise ValueError(f"partitioner=managed means the stored rule, but {lack}")
+
+    def era_of(self, partition: int, offset: int) -> int:
+        """Return a position in `eras`. The first rule is the one that the topic already followed."""
+        if (bounds := self._bounds.get(partition)) is None:
+            ends = (_end(era.cut, partition) for era in self.eras[1:])
+            bounds = self._bounds[partition] = list(accumulate(ends, max))
+        return bisect_right(bounds, offset)
+
+    def explains(self, position: int, record: Message) -> bool:
+        """Whether a managed producer would have put a record of that era where it is."""
+        era = self.eras[position]
+        # Up to `starts` moving records were held, so one that is there fits the rules on both sides.
+        is_between = position > 0 and (record.offset() or 0) < era.cut.starts.get(record.partition() or 0, 0)
+        return era.explains(record) and (not is_between or self.eras[position - 1].explains(record))
+
+    def predates(self, record: Message) -> bool:
+        """Whether a record of the first era was written before the topic was managed."""
+        first = self.eras[0].cut
+        if first.ends:
+            return (record.offset() or 0) < _end(first, record.partition() or 0)
+        return record.timestamp()[1] < first.at_ms
+
+
+def asks_for_stored(settings: Mapping[str, Any], topic: str | None) -> bool:
+    """Whether the settings say `partitioner=managed` for this topic."""
+    source, own, _ = split(settings)
+    may_ask = "topics" in own or (isinstance(source, str) and source.strip().lower() == MANAGED)
+    return may_ask and Settings(settings).choice_for(topic).is_managed
+
+
+def _end(cut: Cut, partition: int) -> int:
+    return cut.ends[partition] if partition < len(cut.ends) else 0
+
+
+def _headers(record: Message) -> Any:
+    try:
+        return record.headers()
+    except SystemError:  # a name that is not UTF-8, which none of our producers writes
+        return None

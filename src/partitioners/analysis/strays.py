@@ -1,0 +1,89 @@
+"""Checks each record of a managed topic against the rule that was in force when it was written."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from confluent_kafka import Message
+
+from partitioners.analysis.counts import Database
+from partitioners.analysis.eras import History
+from partitioners.analysis.where import spreads_empty_keys
+from partitioners.records import Order
+
+_BEFORE = -1
+_LAST_SECOND = 253_402_300_799
+
+
+@dataclass(frozen=True)
+class PlacementUse:
+    """A stored rule, and the keyed records read that were written in its time."""
+
+    #: Its cut's offset and time. None for the records from before the first, which its rule is tried on.
+    cut: int | None
+    since: str | None
+    by: str
+    partitions: int
+    settings: dict[str, Any]
+    order: Order
+    records: int
+    #: How many of them are not where it puts them.
+    misplaced: int
+
+
+class Strays:
+    """Fills the table `strays` with the keyed records whose place no stored rule vouches for."""
+
+    def __init__(self, database: Database, history: History) -> None:
+        self._database, self._history = database, history
+        self._records, self._misplaced = Counter[int](), Counter[int]()
+        self._current_load = Counter[int | None]()
+        database.connection.execute("CREATE TABLE strays (key BLOB, part INTEGER, predates BOOLEAN)")
+
+    def add(self, records: Sequence[Message]) -> None:
+        history, current = self._history, self._history.eras[-1]
+        strays = []
+        for record in records:
+            if (key := record.key()) is None:
+                continue
+            position = history.era_of(record.partition() or 0, record.offset() or 0)
+            tally = _BEFORE if position == 0 and history.predates(record) else position
+            self._records[tally] += 1
+            self._current_load[current.home(record)] += 1
+            is_loose = not key and spreads_empty_keys(history.eras[position].strategy)
+            if is_loose or not history.explains(position, record):
+                self._misplaced[tally] += not is_loose
+                strays.append((key, record.partition(), tally == _BEFORE))
+        if strays:
+            keys, parts, predate = zip(*strays, strict=True)
+            columns = {"key": pa.array(keys, pa.large_binary()), "part": parts, "predates": predate}
+            self._database.append("strays", columns)
+
+    def placements(self) -> list[PlacementUse]:
+        """Return those that cover any of the records, and the one in force, oldest first."""
+        return [self._use(position) for position in sorted({*self._records, len(self._history.eras) - 1})]
+
+    def current_load(self) -> list[int] | None:
+        """Return how the rule in force would spread the keyed records, if it gives them fixed places."""
+        current = self._history.eras[-1]
+        if current.strategy.order == "none":
+            return None
+        return [self._current_load[partition] for partition in range(current.cut.placement.partitions)]
+
+    def _use(self, position: int) -> PlacementUse:
+        era = self._history.eras[max(position, 0)]
+        order, cut = era.strategy.order, era.cut
+        since = datetime.fromtimestamp(min(cut.at_ms // 1000, _LAST_SECOND), UTC).isoformat()
+        return PlacementUse(
+            cut=None if position == _BEFORE else cut.offset,
+            since=None if position == _BEFORE else since,
+            by="" if position == _BEFORE else cut.by,
+            partitions=cut.placement.partitions,
+            settings=dict(cut.placement.settings),
+            order=order,
+            records=self._records[position],
+            misplaced=self._misplaced[position],
+        )
