@@ -29,10 +29,11 @@ class Own(Partitioner):
 
 
 HOT = {"hot.keys": "acme=0", "route.by": "prefix"}
+PINS = {"pins": "acme=1-3; SH=4; hex:=0", "pins.subkey": "key", "route.by": "prefix"}
 VARIANTS = {
-    "java": [{}, {"route.by": "prefix", "partitions": 5}, {"route.by": "skip:0"}],
+    "java": [{}, {"route.by": "prefix", "partitions": 5}, {"route.by": "skip:0"}, PINS],
     "stable": [{"base": 5}],
-    "region": [{"regions": "BJ=30%; *"}, {"regions": "BJ=0-3; *", "region.from": lambda key, *_: key}],
+    "region": [{"regions": "BJ=30%; *"}, {"regions": "BJ=0-3; *", "region.from": lambda key, *_: key} | PINS],
     "weighted": [{"weights": "0=3; *=1"}],
     "hot_key": [
         HOT | {"hot.mode": "isolate"},

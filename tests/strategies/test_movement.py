@@ -12,6 +12,8 @@ COUNTS = (1, 2, 3, 4, 5, 6, 8, 9, 12, 13, 24)
 SUBKEY = {"hot.mode": "subkey", "route.by": "prefix", "hot.subkey": "key"}
 WITH_SETTINGS = [
     ("java", {"partitions": 3}),
+    ("java", {"pins": "acme=0; globex=2"}),
+    ("stable", {"base": 2, "route.by": "prefix", "pins": "acme=0,2; BJ=1", "pins.subkey": "key"}),
     ("stable", {"base": 1}),
     ("stable", {"base": 4}),
     ("region", {"regions": "BJ=35%; SH=0%; *"}),

@@ -105,6 +105,8 @@ def test_no_setting_of_a_strategy_is_lost(name):
         "hot.mode": "subkey",
         "hot.keys": "acme",
         "hot.subkey": "json:user.id",
+        "pins": "globex=1-2; initech=3",
+        "pins.subkey": "header:user",
     }
     settings = spec(name, {setting: given[setting] for setting in BUILT_IN[name].takes})
     assert Placement.from_json(Placement(settings, 4).to_json()).settings == settings

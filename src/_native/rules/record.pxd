@@ -12,6 +12,7 @@ cdef enum:
     NEEDS_FIELD = -4  # `choose` must be asked again, with `record.field` read
     NEEDS_PYTHON = -5  # the key rule's `ask` has the answer
     REFUSED = -6  # the strategy's `_check_count` or `_refusal` says why
+    NEEDS_SUBKEY = -7  # the key is pinned to all of `record.pool`, and the pins' `split` has the answer
 
 
 # One record on its way to a partition. Only `start_record` fills one in.

@@ -4,8 +4,9 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX
 
 from .guide cimport Guide
-from .record cimport NEEDS_PYTHON, SPREAD
-from .spans cimport absent, copy, size_of, view_other
+from .pins cimport PinRule
+from .record cimport NEEDS_PYTHON, NEEDS_SUBKEY, SPREAD
+from .spans cimport absent, copy, size_of, view, view_other
 
 from operator import index
 
@@ -56,6 +57,21 @@ Return the partition of one record, on a topic with this many partitions."""
         self.layout_for(count)
         self._check_count(count)
 
+    def _place_routed(self, bytes routed not None, partitions, bint is_also_field):
+        cdef int count = self.count_in_use(checked_count(partitions))
+        cdef Layout layout = self.layout_for(count)
+        cdef Record record
+        cdef Span span
+        view(routed, &span)
+        start_record(&record, span, count, <PyObject*>layout, absent())
+        if is_also_field:
+            record.field, record.has_field = span, True
+        # With no route, the routed bytes are the whole key, and so have any field that lies within it.
+        cdef int step = decide(self, span, &record) if self.route is None else self.key_rule.choose(&record)
+        if step == NEEDS_PYTHON:
+            return self.key_rule.ask(&record, None, None)
+        return step if step >= 0 else None
+
     def _check_count(self, partitions):
         pass
 
@@ -86,6 +102,8 @@ Return the partition of one record, on a topic with this many partitions."""
             return step
         if step == NEEDS_PYTHON:
             return self.key_rule.ask(record, value, headers)
+        if step == NEEDS_SUBKEY:
+            return (<PinRule>self.key_rule).split(key, record, value, headers)
         self._check_count(record.partitions)
         raise self._refusal(copy(record.field))
 

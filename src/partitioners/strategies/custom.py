@@ -1,5 +1,6 @@
 """A user's own partitioner or function, behind our routing and checks."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -8,8 +9,8 @@ from partitioners._native.rules.custom import CustomRule
 from partitioners.errors import ConfigError
 from partitioners.records import Order
 from partitioners.strategies.base import Partitioner
-from partitioners.strategies.native import ROUTING, Strategy
-from partitioners.strategies.own_code import accepts, key_rule, name_of
+from partitioners.strategies.native import PINNING, ROUTING, Home, Strategy
+from partitioners.strategies.own_code import accepts, key_rule, name_of, parts_wanted
 
 
 class Custom(Strategy):
@@ -25,7 +26,15 @@ class Custom(Strategy):
         Strategy.__init__(self, topic, settings)
 
     def _set_up(self) -> CustomRule:
-        return key_rule(self.own.partition if isinstance(self.own, Partitioner) else self.own, self.name)
+        self._function = self.own.partition if isinstance(self.own, Partitioner) else self.own
+        return key_rule(self._function, self.name)
+
+    def _own_home(self, routed: bytes, partitions: int) -> Home:
+        if order_of(self.own) in ("key", "topic") and not any(parts_wanted(self._function)):
+            # It may refuse a key in any way.
+            with contextlib.suppress(Exception):
+                return super()._own_home(routed, partitions)
+        return Home(range(partitions))
 
     @property
     def source(self) -> Any:
@@ -33,7 +42,7 @@ class Custom(Strategy):
 
     @property
     def splits_keys(self) -> bool:
-        return order_of(self.own) in ("subkey", "none")
+        return order_of(self.own) in ("subkey", "none") or super().splits_keys
 
     def hot_keys(self) -> dict[bytes, float]:
         found: dict[bytes, float] = getattr(self.own, "hot_keys", dict)()
@@ -52,6 +61,12 @@ class Custom(Strategy):
         return getattr(self.own, name)
 
 
+class _StandIn(Strategy):
+    def __init__(self, order: Order, settings: Mapping[str, Any]) -> None:
+        self.order = order
+        Strategy.__init__(self, None, settings)
+
+
 def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
     """Check all that can be without building a user's class. Return a stand-in with its order and fields."""
     name = name_of(source)
@@ -67,17 +82,23 @@ def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
             raise ConfigError(f"partitioner: {name} must define partition(self, key, partitions)")
     elif inspect.iscoroutinefunction(source) or not accepts(source, b"", 1, unknown=True):
         raise ConfigError(f"partitioner: {name} must be a plain function (key, partitions) -> int")
-    routing = Strategy(None, {setting: settings[setting] for setting in ROUTING if setting in settings})
-    if order_of(source) != "key":
-        routing.order = order_of(source)
-    return routing
+    for setting in set(PINNING).intersection(_own_names(source), settings):
+        raise ConfigError(
+            f"partitioner: {name} takes partitioner.{setting}, which every strategy now has as ours. "
+            "Give yours another name"
+        )
+    return _StandIn(order_of(source), {each: settings[each] for each in ROUTING if each in settings})
 
 
 def settings_taken(source: Any) -> tuple[str, ...]:
+    return (*ROUTING, *_own_names(source))
+
+
+def _own_names(source: Any) -> list[str]:
     # An instance is built already, so only a class can be given settings.
     takes = getattr(source, "takes", ()) if isinstance(source, type) else ()
     names = [takes] if isinstance(takes, str) else takes
-    return (*ROUTING, *(name.lower().removeprefix("partitioner.") for name in names))
+    return [name.lower().removeprefix("partitioner.") for name in names]
 
 
 def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from partitioners._native.rules.hot_key import HotKeyRule
 from partitioners._native.rules.layout import Layout
@@ -8,7 +8,7 @@ from partitioners.records import Movement, Order
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry, Ranges
 from partitioners.strategies.modular import Modular
-from partitioners.strategies.native import ROUTING
+from partitioners.strategies.native import ROUTING, Home
 
 _ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "subkey", "spread": "none"}
 _MODES = (
@@ -39,8 +39,8 @@ class HotKey(Modular):
             raise named[None].error("is not a key. List each hot key by name")
         if not named and self.mode != "spread":
             raise ConfigError(f"hot.mode={self.mode} needs partitioner.hot.keys, such as 'acme=0; globex=1'")
-        self._names = list(named)
         self._claims = [(entry, self._ranges(entry)) for entry in named.values()]
+        self._listed = {n: r for n, (_, r) in zip(named, self._claims, strict=True) if n is not None}
         if self.mode == "isolate":
             assignments.refuse_overlaps(self._claims, "Each key needs a partition of its own")
         if (
@@ -55,16 +55,10 @@ class HotKey(Modular):
         if self.mode == "subkey":
             if "hot.subkey" not in self.settings:
                 raise ConfigError("hot.mode=subkey needs partitioner.hot.subkey: a field such as header:user")
-            subkey = self._field("hot.subkey")
-            route = self._field("route.by", "key").name
-            if route in ("key", subkey.name) and subkey.in_key:
-                raise ConfigError(
-                    f"partitioner.hot.subkey is {subkey.name!r}, which is the same for all of a hot key's "
-                    "records, so it would spread nothing. Use a header or json field, or route.by=prefix"
-                )
+            subkey = self._subkey("hot.subkey")
         elif "hot.subkey" in self.settings:
             raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
-        self._key_rule = HotKeyRule(self.mode, [name for name in named if name is not None], subkey)
+        self._key_rule = HotKeyRule(self.mode, list(self._listed), subkey)
         return self._key_rule
 
     def hot_keys(self) -> dict[bytes, float]:
@@ -73,7 +67,24 @@ class HotKey(Modular):
 
     @property
     def splits_keys(self) -> bool:
-        return self.mode != "isolate"
+        return self.mode != "isolate" or super().splits_keys
+
+    @property
+    def named_keys(self) -> Set[bytes]:
+        return super().named_keys | self._listed.keys()
+
+    def unreserved(self, partitions: int) -> list[int]:
+        """Return the partitions that keys which are not listed may use."""
+        reserved = {ranges[0].start for ranges in self._listed.values()} if self.mode == "isolate" else ()
+        return [each for each in range(self._fixed_count or partitions) if each not in reserved]
+
+    def _own_home(self, routed: bytes, partitions: int) -> Home:
+        if self.mode == "spread":
+            return Home(range(partitions))
+        if self.mode == "subkey" and routed in self._listed:
+            pool = assignments.expand(self._listed[routed]) or range(partitions)
+            return Home(pool, self._source_of("hot.subkey"))
+        return super()._own_home(routed, partitions)
 
     def _growth(self, before: int, after: int) -> Movement:
         if self.mode == "isolate" and before == len(self._claims) + 1:
@@ -82,8 +93,7 @@ class HotKey(Modular):
         return super()._growth(before, after)
 
     def _own_texts(self) -> dict[str, str | None]:
-        texts = [assignments.ranges_text(ranges) for _, ranges in self._claims]
-        listed = assignments.named_text(dict(zip(self._names, texts, strict=True)))
+        listed = assignments.named_text({n: assignments.ranges_text(r) for n, r in self._listed.items()})
         return {"hot.mode": self.mode, "hot.keys": listed or None}
 
     def _ranges(self, entry: Entry) -> Ranges:
@@ -109,7 +119,7 @@ class HotKey(Modular):
                 raise self._claims[-1][0].error(
                     f"leaves none of the topic's {partitions} partitions to other keys"
                 )
-            pools.append([partition for partition in range(partitions) if partition not in reserved])
+            pools.append(self.unreserved(partitions))
             pools.append([partition in reserved for partition in range(partitions)])
         return Layout(partitions, pools)
 

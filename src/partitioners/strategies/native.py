@@ -1,25 +1,37 @@
 """The base of the partitioners that `create` returns."""
 
 from array import array
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence, Set
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple
 
 from partitioners._native.rules import fastcall
 from partitioners._native.rules.fields import Field
 from partitioners._native.rules.key_rule import IgnoreKey, KeyRule
 from partitioners._native.rules.keyless import Keyless
+from partitioners._native.rules.pins import PinRule
 from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
 from partitioners.records import Keys, Movement
-from partitioners.settings import values
+from partitioners.settings import pins, values
 from partitioners.settings.fields import parse_field
 from partitioners.strategies import columns
 from partitioners.strategies.base import Partitioner
 
-#: The settings of every strategy that reads the key.
-ROUTING = ("route.by", "separator", "partitions")
+#: The settings of every strategy that keeps order.
+PINNING = ("pins", "pins.subkey")
+#: And of every one that reads the key.
+ROUTING = ("route.by", "separator", "partitions", *PINNING)
 #: And of those that also spread keyless records over the whole topic.
 SPREADING = (*ROUTING, "sticky.bytes")
+
+
+class Home(NamedTuple):
+    """The partitions that one routed key's records may be on."""
+
+    partitions: Sequence[int]
+    #: The field whose jump hash picks among them, if one does. Equal values stand for the same field.
+    picked_by: object = None
 
 
 class Strategy(Rule, Partitioner):
@@ -42,14 +54,14 @@ class Strategy(Rule, Partitioner):
         Partitioner.__init__(self, topic, settings)
         #: Each setting that names a field, with that field.
         self.fields: dict[str, Field] = {}
-        key_rule = self._set_up()
+        key_rule = self._with_pins(self._set_up())
         route = self._field("route.by", "key")
-        self._pinned = pinned = self._integer("partitions", least=1)
+        self._fixed_count = fixed = self._integer("partitions", least=1)
         sticky_bytes = self._integer("sticky.bytes", least=0)
         self.sticky_bytes = self._sticky_bytes if sticky_bytes is None else sticky_bytes
         keyless = Keyless(self.sticky_bytes)
         Rule.__init__(
-            self, key_rule, keyless, route=None if route.name == "key" else route, pinned=pinned or 0
+            self, key_rule, keyless, route=None if route.name == "key" else route, pinned=fixed or 0
         )
         if "separator" in self.settings and not any(f.name == "prefix" for f in self.fields.values()):
             raise ConfigError(
@@ -58,12 +70,59 @@ class Strategy(Rule, Partitioner):
             )
         if self.order == "key" and not all(field.in_key for field in self.fields.values()):
             self.order = "subkey"
-        if pinned:
-            self.check_count(pinned)
+        if fixed:
+            self.check_count(fixed)
 
     def _set_up(self) -> KeyRule:
         """Read and check the strategy's own settings, and return its key rule."""
         return IgnoreKey()
+
+    def _with_pins(self, key_rule: KeyRule) -> KeyRule:
+        """Without pins it is the strategy's own rule, and so loses no speed."""
+        found = pins.read(self.settings.get("pins", ""))
+        self.pinned_keys: pins.Pins = MappingProxyType(found)
+        split = next((name for name in found if len(found[name]) > 1), None)
+        if found and self.order == "none":
+            raise ConfigError(
+                f"{pins.SETTING} needs a strategy that keeps order, and this one sends a key to any "
+                "partition. Remove the pins, or use a strategy such as java"
+            )
+        if split is not None and "pins.subkey" not in self.settings:
+            raise ConfigError(
+                f"{pins.SETTING} gives {values.quote(values.name_text(split))} several partitions. Give it "
+                f"one, or split it by a field, as in {pins.SUBKEY_SETTING}=header:user"
+            )
+        if split is None and "pins.subkey" in self.settings:
+            raise ConfigError(
+                f"{pins.SUBKEY_SETTING} is not used, because no pin has several partitions. "
+                "Split a key, as in acme=0-3, or remove it"
+            )
+        if not found:
+            return key_rule
+        if split is not None:
+            self.order = "subkey"
+        elif self.order == "topic":
+            self.order = "key"
+        return PinRule(key_rule, found, None if split is None else self._subkey("pins.subkey"))
+
+    def _check_count(self, partitions: int) -> None:
+        for name, pool in self.pinned_keys.items():
+            if pool[-1] >= partitions:
+                limit = "partitioner.partitions is" if self._fixed_count else "the topic has only"
+                raise ConfigError(
+                    f"{pins.SETTING} puts {values.quote(values.name_text(name))} on partition {pool[-1]}, "
+                    f"but {limit} {partitions}, numbered from 0. Pin it lower, or raise the count"
+                )
+
+    def _subkey(self, setting: str) -> Field:
+        """Read the field that a key is split by."""
+        subkey = self._field(setting)
+        if subkey.in_key and self._field("route.by", "key").name in ("key", subkey.name):
+            raise ConfigError(
+                f"partitioner.{setting} is {subkey.name!r}, which is the same for all of a hot key's "
+                "records, so it would spread nothing. Use a header or json field, or route.by=prefix"
+            )
+        return subkey
 
     def _field(self, setting: str, default: str | None = None) -> Field:
         field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), self._separator())
@@ -81,7 +140,29 @@ class Strategy(Rule, Partitioner):
     @property
     def splits_keys(self) -> bool:
         """Whether one key is sent to several partitions on purpose, which compaction cannot clean."""
-        return self.order == "none"
+        return self.order == "none" or "pins.subkey" in self.fields
+
+    @property
+    def named_keys(self) -> Set[bytes]:
+        """The routed keys that the settings place by name."""
+        return self.pinned_keys.keys()
+
+    def home_of(self, routed: bytes, partitions: int) -> Home:
+        """Say where a routed key goes. If it does not decide that alone, the answer is every partition."""
+        if routed not in self.pinned_keys:
+            return self._own_home(routed, self._fixed_count or partitions)
+        pool = self.pinned_keys[routed]
+        return Home(pool, self._source_of("pins.subkey") if len(pool) > 1 else None)
+
+    def _own_home(self, routed: bytes, partitions: int) -> Home:
+        own_fields = (self._source_of(each) for each in self.fields if each not in ROUTING)
+        partition = self._place_routed(routed, partitions, self._source_of("route.by") in own_fields)
+        return Home(range(partitions) if partition is None else (partition,))
+
+    def _source_of(self, setting: str) -> object:
+        """Tell fields apart. Two callables may share a name."""
+        given = self.settings.get(setting)
+        return given if callable(given) else self.fields[setting].name
 
     def movement(self, before: int, after: int) -> Movement:
         """Say where keys go when the topic's count changes. Raise ConfigError if it cannot serve either.
@@ -92,7 +173,7 @@ class Strategy(Rule, Partitioner):
         self.check_count(after)
         if self.order == "none":
             return "anywhere"
-        if self._pinned or before == after:
+        if self._fixed_count or before == after:
             return "none"
         movement = self._growth(min(before, after), max(before, after))
         return "anywhere" if after < before and movement == "onto_new" else movement
@@ -104,7 +185,8 @@ class Strategy(Rule, Partitioner):
     def canonical_settings(self) -> dict[str, Any]:
         """Return the settings as text, in one spelling and without defaults. A callable stays as it is."""
         texts = {
-            "partitions": self._pinned,
+            "partitions": self._fixed_count,
+            "pins": pins.text(self.pinned_keys) or None,
             "sticky.bytes": self._integer("sticky.bytes", least=0),
             "separator": values.name_text(self._separator()),
             **{setting: field.name for setting, field in self.fields.items()},

@@ -8,13 +8,14 @@ from partitioners._native.rules.custom import CustomRule
 
 
 def key_rule(function: Callable[..., object], name: str) -> CustomRule:
+    wants_value, wants_headers = parts_wanted(function)
+    return CustomRule(function, name, wants_value=wants_value, wants_headers=wants_headers)
+
+
+def parts_wanted(function: Callable[..., object]) -> tuple[bool, bool]:
+    """Say whether it takes the value, and whether the headers."""
     both = accepts(function, b"", 1, value=None, headers=None)
-    return CustomRule(
-        function,
-        name,
-        wants_value=both or accepts(function, b"", 1, value=None),
-        wants_headers=both or accepts(function, b"", 1, headers=None),
-    )
+    return both or accepts(function, b"", 1, value=None), both or accepts(function, b"", 1, headers=None)
 
 
 def name_of(source: Any) -> str:

@@ -48,7 +48,7 @@ class Region(Strategy):
 
     def star_partitions(self, partitions: int) -> list[int] | None:
         """Return the partitions of `*` on a topic with this many, or None if there is no such entry."""
-        return self._pools(self._pinned or partitions)[-1] if None in self._names else None
+        return self._pools(self._fixed_count or partitions)[-1] if None in self._names else None
 
     def _pools(self, partitions: int) -> Sequence[list[int]]:
         return self._apportion(self._shares, partitions) if self._shares else self._as_listed(partitions)

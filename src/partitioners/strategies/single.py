@@ -1,6 +1,6 @@
 from partitioners._native.rules.single import SingleRule
 from partitioners.records import Movement
-from partitioners.strategies.native import Strategy
+from partitioners.strategies.native import PINNING, Strategy
 
 
 class Single(Strategy):
@@ -11,7 +11,7 @@ class Single(Strategy):
 
     name = "single"
     order = "topic"
-    takes = ("partitions",)
+    takes = ("partitions", *PINNING)
     is_steerable = False
 
     def _set_up(self) -> SingleRule:

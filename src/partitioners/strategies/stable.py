@@ -25,6 +25,7 @@ class Stable(Strategy):
         return StableRule(base)
 
     def _check_count(self, partitions: int) -> None:
+        super()._check_count(partitions)
         if partitions < self.base:
             raise ConfigError(
                 f"partitioner.base is {self.base}, but the topic has only {partitions} partitions. "

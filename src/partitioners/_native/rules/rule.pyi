@@ -15,6 +15,8 @@ class Rule:
         self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None
     ) -> int: ...
     def check_count(self, partitions: int) -> None: ...
+    def _place_routed(self, routed: bytes, partitions: int, is_also_field: bool, /) -> int | None:
+        """Return the partition of every record with these routed bytes, or None if they do not decide it."""
 
     # The subclass protocol: the native code calls these.
     def _check_count(self, partitions: int) -> None:

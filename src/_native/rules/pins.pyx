@@ -1,0 +1,51 @@
+"""Sends chosen keys where they are pinned, and leaves every other record to the rule that it wraps."""
+
+cimport cython
+
+from .hashes cimport murmur2
+from .key_rule cimport Needs
+from .layout cimport jump_within, member
+from .record cimport NEEDS_SUBKEY, REFUSED
+from .spans cimport absent
+
+
+@cython.final
+cdef class PinRule(KeyRule):
+    def __cinit__(self, KeyRule wrapped not None, dict pins not None, Field subkey):
+        """`pins` gives each name's partitions in rising order. With several, it needs a `subkey`."""
+        if subkey is None and any([len(pool) > 1 for pool in pins.values()]):
+            raise ValueError("a key with several partitions needs a subkey")
+        self.wrapped, self.field, self.layouts = wrapped, wrapped.field, wrapped.layouts
+        self.names, self.subkey = Names(pins), subkey
+        self.places = Layout(max([pool[-1] for pool in pins.values()]) + 1, list(pins.values()))
+        self.reads_json = subkey is not None and subkey.name.startswith("json:")
+
+    cdef Needs needs(self) noexcept:
+        return self.wrapped.needs()
+
+    cdef int choose(self, Record* record) noexcept nogil:
+        if record.partitions < self.places.partitions:
+            return REFUSED
+        cdef int pin = -1
+        if record.routed.data != NULL:
+            pin = self.names.find(record.routed, murmur2(record.routed.data, record.routed.size))
+        if pin < 0:
+            return self.wrapped.choose(record)
+        record.pool = &self.places.pools[pin]
+        return member(record.pool, 0) if record.pool.size == 1 else NEEDS_SUBKEY
+
+    cdef int ask(self, Record* record, object value, object headers) except -1:
+        return self.wrapped.ask(record, value, headers)
+
+    cdef int split(self, Span key, Record* record, object value, object headers) except -1:
+        """Keys are split while producers run, so a record that was sent before must not fail after."""
+        cdef Span subkey
+        try:
+            _subkey = self.subkey.find(key, value, headers, &subkey)
+        except ValueError:
+            if not self.reads_json:
+                raise
+            subkey = absent()
+        if subkey.data == NULL:
+            return member(record.pool, 0)
+        return jump_within(record.pool, murmur2(subkey.data, subkey.size))
