@@ -165,21 +165,38 @@ def test_grow_shows_what_moves_and_asks(run, broker, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--to 6 -X partitioner=java", "between the old ones.*such as 8.*base=4"),
         (
             "--to 6 -X partitioner=weighted -X partitioner.weights=1,1,1,1",
             "cannot serve 6 partitions.*Safe ways",
         ),
-        ("--to 6 -X partitioner=tests.cli.test_commands:by_length", "between the old ones"),
         (f"--to 4 {STABLE}", "has 4 partitions already"),
         ("--to 8", "'partitioner' is required"),
+        ("--to 8 -X partitioner=managed", "no rule can be read.*partitioners apply"),
     ],
 )
-def test_grow_refuses_what_is_not_safe_even_if_forced(run, broker, options, message):
+def test_grow_refuses_what_cannot_be_done_even_if_forced(run, broker, options, message):
     topic = broker.create_topic(4)
     status, _, err = run(f"grow {topic} -b {broker.bootstrap} --yes --force {options}")
     assert (status, size_of(broker, topic)) == (2, 4)
     assert re.search(message, err)
+
+
+@pytest.mark.parametrize(
+    ("partitioner", "consent"), [("java", ["--yes", "--force"]), ("tests.cli.test_commands:by_length", [])]
+)
+def test_a_growth_that_moves_keys_between_old_partitions_needs_consent(
+    run, broker, monkeypatch, partitioner, consent
+):
+    topic = broker.create_topic(4)
+    line = f"grow {topic} -b {broker.bootstrap} --to 6 -X partitioner={partitioner}"
+    status, _, err = run(line, "--yes")
+    assert (status, size_of(broker, topic)) == (2, 4)
+    assert re.search("between the old ones.*partitioners apply.*--force.*such as 8.*base=4", err)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
+    status, out, _ = run(line, *consent)
+    assert status == 0
+    assert all(text in out for text in ("hand a key over", "restarts", "other clients", "partitioners apply"))
+    broker.wait_for_size(topic, 6)
 
 
 def by_length(key, partitions):

@@ -1,6 +1,8 @@
 """What changes a cluster. It needs the `cli` extra."""
 
+from partitioners.admin.applying import ChangePlan, Outcome, apply
 from partitioners.admin.growing import grow
+from partitioners.admin.showing import Status, show
 from partitioners.analysis.growing import Growth, plan_growth
 
-__all__ = ["Growth", "grow", "plan_growth"]
+__all__ = ["ChangePlan", "Growth", "Outcome", "Status", "apply", "grow", "plan_growth", "show"]

@@ -12,7 +12,7 @@ from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.analysis.growing import Growth
 from partitioners.cluster import topics
 from partitioners.cluster.side import SideClient, required
-from partitioners.moves import history
+from partitioners.moves import history, safety
 from partitioners.producer import Producer
 from partitioners.settings.client import connection_settings
 
@@ -21,8 +21,14 @@ _USUAL_REPLICAS = 3
 _TIMEOUT = 30.0
 
 
-def grow(growth: Growth, settings: Mapping[str, Any], *, force: bool = False) -> bool:
-    """Carry a plan out. Return whether it was recorded for later groups, which `force` can do without."""
+def grow(growth: Growth, settings: Mapping[str, Any], *, force: bool = False, consent: bool = False) -> bool:
+    """Carry a plan out. Return whether it was recorded for later groups, which `force` can do without.
+
+    A growth that moves keys between the old partitions needs `force`, or `consent` to its `order_not_kept`.
+    For a managed topic, use `apply`.
+    """
+    if growth.moves_between_old and not (force or consent):
+        raise safety.needs_consent(growth.strategy, growth.before, growth.after)
     config, is_recorded = client_config(settings), True
     with SideClient(config) as side:
         with side.explaining():
@@ -38,13 +44,23 @@ def grow(growth: Growth, settings: Mapping[str, Any], *, force: bool = False) ->
                     f"{error.args[0].str()}. Mend that, or pass --force and give later groups grown_from"
                 ) from error
             is_recorded = False
-        asked = side.admin().create_partitions(
-            [NewPartitions(growth.topic, growth.after)],
-            request_timeout=_TIMEOUT,
-            operation_timeout=_TIMEOUT - PATIENCE,
-        )
-        required(side.results(asked, _TIMEOUT))
+        add_partitions(side, growth.topic, growth.after)
     return is_recorded
+
+
+def add_partitions(side: SideClient, topic: str, count: int) -> None:
+    asked = side.admin().create_partitions(
+        [NewPartitions(topic, count)], request_timeout=_TIMEOUT, operation_timeout=_TIMEOUT - PATIENCE
+    )
+    required(side.results(asked, _TIMEOUT))
+
+
+def create_topic(side: SideClient, request: NewTopic) -> None:
+    """Another tool may have just made it."""
+    asked = side.admin().create_topics([request], request_timeout=PATIENCE)
+    error = side.results(asked, PATIENCE)[request.topic]
+    if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+        raise error
 
 
 def _make_history(side: SideClient, topic: str, data: topics.Reply) -> None:
@@ -56,11 +72,7 @@ def _make_history(side: SideClient, topic: str, data: topics.Reply) -> None:
         return
     # Every topic shares it, so the first to grow must not leave it weaker than the others.
     replicas = max(data.replicas, min(data.brokers, _USUAL_REPLICAS))
-    request = NewTopic(history.TOPIC, 1, replicas, config={"cleanup.policy": "compact"})
-    asked = side.admin().create_topics([request], request_timeout=PATIENCE)
-    error = side.results(asked, PATIENCE)[history.TOPIC]
-    if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-        raise error
+    create_topic(side, NewTopic(history.TOPIC, 1, replicas, config={"cleanup.policy": "compact"}))
 
 
 def _record(growth: Growth, config: Mapping[str, Any]) -> None:

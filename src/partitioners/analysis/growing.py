@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -34,10 +34,14 @@ class Growth:
     #: Other partitioners that explain the topic's recent records, and would place keys elsewhere afterwards.
     disagreeing: list[str]
     is_compacted: bool
+    #: Then `grow` needs `force`.
+    moves_between_old: bool = False
+    #: The cases in which a key's records can be handled out of order.
+    order_not_kept: list[str] = field(default_factory=list)
 
 
 def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool = False) -> Growth:
-    """Say what growing would do, and change nothing. Raises `ValueError` if it would not be safe.
+    """Say what growing would do, and change nothing. Raises `ValueError` if it cannot be done.
 
     `settings` says how to connect, and names the strategy of the topic's producers.
     """
@@ -49,12 +53,14 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
         if to <= before:
             raise ValueError(f"{topic!r} has {before} partitions already, and a topic can only grow")
         safety.check_growth(strategy, before, to, force=force)
-        is_compacted = _is_compacted(side, topic, force)
+        compacted = is_compacted(side, topic, force)
         read_into(database, side, topic, config, _RECENT_RECORDS // before + 1, None, None)
         trial = try_growth(database, strategy, before, to, _RECENT_RECORDS)
     if not force:
         _refuse_other_writers(topic, trial)
     topic_id = described.topic_id if described else ""
+    is_anywhere = strategy.movement(before, to) == "anywhere" and strategy.order != "none"
+    is_between_old = is_anywhere or trial.moves_between_old
     return Growth(
         topic,
         topic_id,
@@ -64,11 +70,13 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
         trial.records,
         trial.moved,
         trial.disagreeing,
-        is_compacted,
+        compacted,
+        is_between_old,
+        safety.order_not_kept(strategy, before, to, is_between_old=is_between_old),
     )
 
 
-def _is_compacted(side: SideClient, topic: str, force: bool) -> bool:
+def is_compacted(side: SideClient, topic: str, force: bool) -> bool:
     """Unless forced, raise if it is or may be."""
     answer = topics.are_compacted(side, [topic])[topic]
     if force or answer is False:
@@ -79,7 +87,7 @@ def _is_compacted(side: SideClient, topic: str, force: bool) -> bool:
         ) from answer
     raise ValueError(
         f"{topic!r} is compacted, so a moved key's old value would outlive its tombstone. "
-        "Copy it to a larger topic instead, or pass --force"
+        "Copy it to a new topic instead, or pass --force"
     )
 
 

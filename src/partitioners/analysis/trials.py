@@ -11,7 +11,6 @@ from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.planning import Moved
 from partitioners.analysis.where import CLIENTS
 from partitioners.analysis.writers import Rule
-from partitioners.moves import safety
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 
@@ -25,10 +24,11 @@ class Trial:
     #: The partitioners that explain the records, if the strategy does not.
     placed_by_others: list[str] = field(default_factory=list)
     disagreeing: list[str] = field(default_factory=list)
+    moves_between_old: bool = False
 
 
 def try_growth(database: Database, strategy: Strategy, before: int, after: int, most_keys: int) -> Trial:
-    """Place the keys of the table `seen` at both counts. Raises if one moves between old partitions."""
+    """Place the keys of the table `seen` at both counts."""
     counts = KeyCounts(database, "SELECT key, n FROM seen")
     if strategy.order not in ("key", "topic"):
         return Trial(counts.records)
@@ -42,8 +42,6 @@ def try_growth(database: Database, strategy: Strategy, before: int, after: int, 
             raise
         return Trial(0)
     is_moved = old != new
-    if (is_moved & (new < before)).any():
-        raise safety.unsafe(strategy, before, after)
     writers = find_sampled_writers(database, before, {"yours": strategy})
     todays = [writer for writer in writers if writer.partitions == before] or writers
     is_ours = any(writer.strategy is strategy for writer in todays)
@@ -52,6 +50,7 @@ def try_growth(database: Database, strategy: Strategy, before: int, after: int, 
         Moved(float(is_moved.mean()), float(records[is_moved].sum() / records.sum())),
         [] if is_ours else list(dict.fromkeys(writer.name for writer in writers)),
         _disagreeing(writers, keys, old, new, before, after),
+        bool((is_moved & (new < before)).any()),
     )
 
 

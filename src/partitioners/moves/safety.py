@@ -1,4 +1,4 @@
-"""Which growths keep order: those that move keys only onto the new partitions."""
+"""What order a growth keeps on a topic that is not managed."""
 
 from partitioners.errors import ConfigError
 from partitioners.settings import assignments, values
@@ -6,7 +6,7 @@ from partitioners.strategies.native import Strategy
 
 
 def check_growth(strategy: Strategy, before: int, after: int, *, force: bool) -> None:
-    """Raise `ValueError` for a growth that the settings alone show to be unsafe."""
+    """Raise `ValueError` for a growth that the settings cannot serve, or that cannot be checked."""
     values.integer("the count to grow to", after, least=1, most=assignments.MOST_PARTITIONS)
     for count in (before, after):
         try:
@@ -15,17 +15,27 @@ def check_growth(strategy: Strategy, before: int, after: int, *, force: bool) ->
             raise ConfigError(
                 f"the settings cannot serve {count} partitions: {error}. {_safe_ways(before)}"
             ) from None
-    movement = strategy.movement(before, after)
-    if movement == "anywhere" and strategy.order != "none":
-        raise unsafe(strategy, before, after)
-    if movement == "unknown" and strategy.order == "subkey" and not force:
+    if strategy.movement(before, after) == "unknown" and strategy.order == "subkey" and not force:
         raise ValueError(f"{strategy.name} reads more than the key, so it cannot be checked. Pass --force")
 
 
-def unsafe(strategy: Strategy, before: int, after: int) -> ValueError:
+def order_not_kept(strategy: Strategy, before: int, after: int, *, is_between_old: bool) -> list[str]:
+    """Name each case in which a key's records can be handled out of order."""
+    if strategy.order == "none" or strategy.movement(before, after) == "none":
+        return []
+    restarted = "a producer that restarts across the growth, since keys move between the old partitions"
+    return [
+        "two producers that hand a key over within about 10 s of the growth",
+        *[restarted] * is_between_old,
+        "producers and consumers of other clients",
+    ]
+
+
+def needs_consent(name: str, before: int, after: int) -> ValueError:
     return ValueError(
-        f"from {before} to {after} partitions, {strategy.name} would move keys between the old ones, "
-        f"where their order cannot be kept. {_safe_ways(before)}"
+        f"from {before} to {after} partitions, {name} would move keys between the old ones, where a "
+        "restarted producer's order cannot be kept. Make the topic managed with `partitioners apply`, "
+        f"or pass --force. {_safe_ways(before)}"
     )
 
 

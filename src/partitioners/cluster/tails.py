@@ -1,0 +1,112 @@
+"""Readers that stay connected, for a tool that must read within milliseconds while keys are held."""
+
+import time
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from partitioners.cluster import offsets, topics
+from partitioners.cluster.logs import Record
+from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.settings.client import connection_settings
+
+_READING = {
+    "group.id": "partitioners-reader",
+    "log_level": 0,
+    "allow.auto.create.topics": False,
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "earliest",
+    "fetch.queue.backoff.ms": 10,
+    "fetch.error.backoff.ms": 50,
+}
+_STALL = 2 * TIMEOUT
+
+
+def _next(consumer: Consumer, topic: str) -> Message:
+    """Return a record, or the event of a partition's end."""
+    deadline = time.monotonic() + _STALL
+    while time.monotonic() < deadline:
+        if (message := consumer.poll(0.1)) is None:
+            continue
+        error = message.error()
+        if error is None or error.code() == KafkaError._PARTITION_EOF:
+            return message
+        if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+            raise KafkaException(KafkaError(error.code(), f"{topic!r} cannot be read: {error.str()}"))
+    raise topics.unavailable(f"{topic!r} gave nothing for {_STALL:.0f} s")
+
+
+class Tail:
+    """Follows one partition. A fetch is always waiting at the broker, so a new record comes at once."""
+
+    def __init__(self, side: SideClient, config: Mapping[str, Any], topic: str, partition: int) -> None:
+        self._side, self._topic, self._partition = side, topic, partition
+        own = {"isolation.level": "read_uncommitted", "fetch.wait.max.ms": 100}
+        self._consumer = Consumer(connection_settings(config) | _READING | own)
+        self._position: int | None = None
+
+    def read(self, start: int) -> list[Record]:
+        """Return the records from `start` up to at least the end that the leader gives now."""
+        end = offsets.high_watermarks(self._side, self._topic, [self._partition])[self._partition]
+        if start != self._position:
+            self._consumer.assign([TopicPartition(self._topic, self._partition, start)])
+        position, self._position, records = start, None, []
+        while position < end:
+            message = _next(self._consumer, self._topic)
+            if message.error() is None:
+                records.append(Record.of(message))
+            position = max(position, (message.offset() or 0) + (message.error() is None))
+        self._position = position
+        return records
+
+    def offset_at(self, at_ms: int) -> int:
+        """Return the first offset with this time or a later one, or else the end."""
+        end = offsets.high_watermarks(self._side, self._topic, [self._partition])[self._partition]
+        found = offsets.by_number(self._consumer, self._topic, [self._partition], max(at_ms, 0))
+        return end if found[self._partition] < 0 else found[self._partition]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class SpanReader:
+    """Reads given offsets of a topic, again and again, over the same connections."""
+
+    def __init__(self, config: Mapping[str, Any], topic: str, isolation: str) -> None:
+        self._topic = topic
+        own = {"isolation.level": isolation, "fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 16384}
+        self._consumer = Consumer(connection_settings(config) | _READING | own)
+
+    def connect(self, side: SideClient) -> None:
+        """Learn the topic's partitions, and connect to their leaders."""
+        count = topics.existing(side, self._topic, lister=self._consumer.list_topics).count
+        self.stable_ends(list(range(count)))
+
+    def stable_ends(self, partitions: list[int]) -> dict[int, int]:
+        """Under `read_committed`, these are before any open transaction."""
+        return offsets.by_number(self._consumer, self._topic, partitions, OFFSET_END)
+
+    def read(self, spans: Mapping[int, range], most: int | None = None) -> Generator[Message, None, None]:
+        """Yield the records in the spans, or just the first `most` of each."""
+        left = {partition: most or len(span) for partition, span in spans.items()}
+        self._consumer.assign([TopicPartition(self._topic, p, span.start) for p, span in spans.items()])
+        try:
+            while left:
+                message = _next(self._consumer, self._topic)
+                partition, offset = message.partition() or 0, message.offset() or 0
+                if partition not in left:
+                    continue
+                is_record, stop = message.error() is None, spans[partition].stop
+                if is_record and offset < stop:
+                    left[partition] -= 1
+                    yield message
+                if offset + is_record >= stop or not left[partition]:
+                    del left[partition]
+                    self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
+        finally:
+            self._consumer.unassign()
+
+    def close(self) -> None:
+        self._consumer.close()
