@@ -43,7 +43,10 @@ cdef int check_number(object number, str what, object most) except -1:
     return 0
 
 
-cdef int check_headers(object headers) except -1:
+cdef int check_extras(object timestamp, object headers) except -1:
+    check_number(timestamp, "timestamp", MOST_TIMESTAMP)
+    if headers is None:
+        return 0
     if not isinstance(headers, (dict, list)):
         raise ValueError("headers must be a dict, or a list of (name, value) tuples")
     for header in headers.items() if isinstance(headers, dict) else headers:
@@ -58,9 +61,7 @@ def check_record(value, key, timestamp, headers):
     """Raise now what the stock `produce` would raise when the record is sent later."""
     check_data(value, "value")
     check_data(key, "key")
-    check_number(timestamp, "timestamp", MOST_TIMESTAMP)
-    if headers is not None:
-        check_headers(headers)
+    check_extras(timestamp, headers)
 
 
 # A message as it was when it was checked. `Batch.kept` owns the objects.
@@ -108,8 +109,11 @@ cdef class Batch:
 
     def send(self):
         """Queue the messages, mark those that fail with `_error`, and count the others."""
-        if self.may_go_by_partition():
-            self.send_by_partition()
+        if self.may_go_by_partition() and self.route.passage.enter(self.route.edition):
+            try:
+                self.send_by_partition()
+            finally:
+                self.route.passage.leave()
         for position in range(self.count):
             self.send_or_mark(&self.checked[position])
         return self.queued
@@ -150,9 +154,7 @@ cdef class Batch:
         partition, callback = message.get("partition"), message.get("callback")
         timestamp, headers = message.get("timestamp"), message.get("headers")
         check_number(partition, "partition", MOST_PARTITION)
-        check_number(timestamp, "timestamp", MOST_TIMESTAMP)
-        if headers is not None:
-            check_headers(headers)
+        check_extras(timestamp, headers)
         message.pop("_error", None)
         usual = self.usual_rest or NO_REST
         rest = (
@@ -165,7 +167,7 @@ cdef class Batch:
         """Not where the queue is likely to fill, since the last messages should then be the ones refused."""
         if not (self.is_plain and self.count and self.sender.outlet.goes_direct):
             return False
-        if self.topic in self.sender.unsettled or self.route.partitions > 16 * self.count:
+        if self.route.partitions > 16 * self.count:
             return False
         queued = self.sender.users.unless_closed(stock_length, self.producer)
         fits = self.sender.switch.room.likely_fits(queued, self.count, self.size)
@@ -184,13 +186,11 @@ cdef class Batch:
                 each = &self.checked[position]
                 each.next, firsts[each.placed] = firsts[each.placed], each
             for partition in reversed(range(self.route.partitions)):
-                while firsts[partition] != NULL:
+                while firsts[partition] != NULL and not self.route.passage.is_marked(partition):
                     if not self.send_block(&firsts[partition]):
                         return 0
         finally:
             PyMem_Free(firsts)
-            if self.route.growths:
-                self.sender.switch.wait_again(self.topic, self.route.partitions)
         return 0
 
     cdef bint send_block(self, Checked** rest) except -1:
@@ -238,7 +238,7 @@ cdef class Batch:
         try:
             self.send_one(each)
             self.queued += 1
-        except (BufferError, ConfigError, KafkaException) as refusal:
+        except (BufferError, ValueError, KafkaException) as refusal:
             self.mark(each, refusal)
         return 0
 
@@ -251,7 +251,7 @@ cdef class Batch:
             )
         cdef Route route = self.sender.route(self.topic)
         return self.sender.send_placed(
-            self.producer, route, each.placed if route.partitions == self.route.partitions else UNPLACED,
+            self.producer, route, each.placed if route.edition == self.route.edition else UNPLACED,
             self.topic, value, key, callback, timestamp, headers,
         )
 
@@ -260,6 +260,8 @@ cdef class Batch:
             error = self.blocker = KafkaError(KafkaError._QUEUE_FULL, f"Message failed: {refusal}")
         elif isinstance(refusal, ConfigError):  # the topic changed in the middle of the batch
             error = self.blocker = KafkaError(KafkaError._UNKNOWN_PARTITION, str(refusal))
+        elif isinstance(refusal, ValueError):  # a proposed rule reads a field that it lacks
+            error = KafkaError(KafkaError._INVALID_ARG, str(refusal))
         elif refusal.args[0].retriable():
             error = self.blocker = refusal.args[0]
         else:

@@ -19,4 +19,15 @@ static inline double kp_now_ms(void) {
 }
 #endif
 
+/* For every record. It may lag by 10 ms, and its zero need not be that of `kp_now_ms`. */
+static inline double kp_coarse_seconds(void) {
+#ifdef CLOCK_MONOTONIC_COARSE
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+#else
+    return 1e-3 * kp_now_ms();
+#endif
+}
+
 #endif

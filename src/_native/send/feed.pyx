@@ -82,7 +82,7 @@ cdef class Feed:
         if flight is None or not self.has_rows:
             return False
         try:
-            if not (self.may_go_direct() and self.queue_run(flight)):
+            if not self.queue_directly(flight):
                 self.queue_singly(flight)
         except BufferError:
             if self.row_size() > self.sender.switch.room.most_bytes:
@@ -100,10 +100,17 @@ cdef class Feed:
             return False
         return self.sender.watcher.withdraw(self.topic, self.route, error.args[0])
 
-    cdef bint may_go_direct(self) except -1:
-        if self.route.key_refusal is not None or self.topic in self.sender.unsettled:
+    cdef bint queue_directly(self, Flight flight) except -1:
+        """Return False if the next row needs the GIL."""
+        cdef Route route = self.route
+        if route.key_refusal is not None or not self.sender.outlet.goes_direct:
             return False
-        return self.sender.outlet.goes_direct
+        if not route.passage.enter(route.edition):
+            return False
+        try:
+            return self.queue_run(flight)
+        finally:
+            route.passage.leave()
 
     cdef bint queue_run(self, Flight flight) except -1:
         """Queue rows without the GIL. Return False if it stopped at one that needs it."""
@@ -114,7 +121,9 @@ cdef class Feed:
         cdef Span leaderless = self.route.leaderless
         cdef Record record
         cdef uint64_t turns = 0
-        cdef bint takes_turn
+        cdef bint takes_turn, is_marked = False
+        cdef Span marked
+        _marked = view(self.route.passage.marks(), &marked)
         thread = self.sender.users.enter()
         with nogil:
             while self.position < self.rows.length and has_seats(flight):
@@ -130,8 +139,10 @@ cdef class Feed:
                     partition = rule.keyless.spread(&record, self.cells[KEY].size + self.cells[VALUE].size)
                 if partition < 0:
                     break
-                error = self.queue_cells(flight, partition)
-                if error:
+                is_marked = partition < marked.size and marked.data[partition]
+                if not is_marked:
+                    error = self.queue_cells(flight, partition)
+                if error or is_marked:
                     self.kept = UNPLACED if takes_turn and rule.keyless.give_back(turns) else partition
                     break
                 self.route.count_key(self.cells[KEY])
@@ -141,11 +152,9 @@ cdef class Feed:
         self.sender.users.leave(thread)
         for row in range(count):
             self.route.tally.add(self.placed[row], 1)
-        if count:
-            self.mind_growth()
         if error:
             raise self.link.refusal(error)
-        return partition >= 0
+        return partition >= 0 and not is_marked
 
     cdef int column_of(self, Field field) except -2:
         """Return the column of the header that a field reads."""
@@ -202,44 +211,68 @@ cdef class Feed:
                 for column in range(FIRST_HEADER, self.width)
             ]
             self.queue_objects(flight, copy(self.cells[KEY]), copy(self.cells[VALUE]), headers)
-            if self.route.growths:
-                break
+            self.find_route()
         return 0
 
     cdef int queue_objects(self, Flight flight, key, value, headers) except -1:
         cdef Route route = self.route
         cdef uint64_t turns = route.rule.keyless.turns_taken
-        cdef int partition = route.place(key, value, headers) if self.kept == UNPLACED else self.kept
-        cdef bint takes_turn = route.rule.keyless.turns_taken != turns
-        cdef Sender sender = self.sender
-        cdef Receipt receipt = None
-        producer, topic = self.producer, self.topic
+        cdef bint takes_turn = False
+        if route.passage.enter(route.edition):
+            try:
+                if self.kept == UNPLACED:
+                    self.kept = route.place(key, value, headers)
+                takes_turn = route.rule.keyless.turns_taken != turns
+                if not route.passage.is_marked(self.kept):
+                    return self.queue_watched(flight, key, value, headers)
+            finally:
+                route.passage.leave()
+                if takes_turn and self.kept != UNPLACED and route.rule.keyless.give_back(turns):
+                    self.kept = UNPLACED
+        return self.divert(flight, key, value, headers)
+
+    cdef int queue_watched(self, Flight flight, key, value, headers) except -1:
+        cdef int partition = self.kept
         timestamp = time_of(self.rows, self.position) or None
-        if topic in sender.unsettled and sender.switch.diverts(topic, partition):
-            receipt = Receipt(self.window, flight, self.sent, sender.users, sender.events.default_callback)
-        else:
-            self.link.watch_next(flight.watch, self.sent)
+        self.link.watch_next(flight.watch, self.sent)
         try:
-            if receipt is None:
-                sender.forward(producer, route.ledger, topic, value, key, partition, None, timestamp, headers)
-            else:
-                sender.send(producer, route.ledger, topic, value, key, partition, receipt, timestamp, headers)
+            self.sender.forward(
+                self.producer, self.route.ledger, self.topic, value, key, partition, None, timestamp, headers
+            )
         except BaseException as error:
-            may_be_queued = receipt is not None or self.link.stop_watching_next()
-            if receipt is not None:
-                receipt.void()
-            if may_be_queued and not isinstance(error, (BufferError, KafkaException)):
-                self.window.failures.append((self.sent, NO_OUTCOME))
-                self.advance(flight)
-            else:
-                self.kept = UNPLACED if takes_turn and route.rule.keyless.give_back(turns) else partition
+            if self.link.stop_watching_next() and not isinstance(error, (BufferError, KafkaException)):
+                self.lose_track(flight)
             raise
-        if receipt is None and not self.link.stop_watching_next():  # a wrapper kept it from librdkafka
+        if not self.link.stop_watching_next():  # a wrapper kept it from librdkafka
             self.window.failures.append((self.sent, NO_OUTCOME))
-        route.count_key(self.cells[KEY])
+        self.route.count_key(self.cells[KEY])
         self.advance(flight)
-        route.tally.add(partition, 1)
-        return self.mind_growth()
+        return self.route.tally.add(partition, 1)
+
+    cdef int divert(self, Flight flight, key, value, headers) except -1:
+        cdef Sender sender = self.sender
+        timestamp = time_of(self.rows, self.position) or None
+        cdef Receipt receipt = Receipt(
+            self.window, flight, self.sent, sender.users, sender.events.default_callback
+        )
+        producer, topic = self.producer, self.topic
+        try:
+            sender.divert(
+                producer, self.route, self.kept, None, topic, value, key, receipt, timestamp, headers
+            )
+        except BaseException as error:
+            receipt.void()
+            if not isinstance(error, (BufferError, KafkaException, ValueError)):
+                self.lose_track(flight)
+            raise
+        self.advance(flight)
+        return 0
+
+    cdef int lose_track(self, Flight flight) except -1:
+        """The row in hand may have been queued."""
+        self.window.failures.append((self.sent, NO_OUTCOME))
+        self.advance(flight)
+        return 0
 
     cdef inline void advance(self, Flight flight) noexcept nogil:
         flight.rows += 1
@@ -254,8 +287,3 @@ cdef class Feed:
         for column in range(FIRST_HEADER, self.width):
             size += self.names[column].size + self.cells[column].size
         return size
-
-    cdef int mind_growth(self) except -1:
-        if self.route.growths:  # since the rows were placed, so later ones must wait for them
-            self.sender.switch.wait_again(self.topic, self.route.partitions)
-        return 0

@@ -14,7 +14,7 @@ cdef extern from "send/ledger.h" nogil:
         FAILED "KP_FAILED"
 
     ctypedef struct Outcome "kp_outcome":
-        int64_t token
+        int64_t token, offset
         int error
 
     ctypedef struct RawWatch "kp_watch":

@@ -18,6 +18,12 @@ cdef class Ledger:
         cdef int64_t settled = total(self.raw, ACKNOWLEDGED) + total(self.raw, FAILED)
         return max(total(self.raw, SENT) - settled, 0)
 
+    def sent(self):
+        return total(self.raw, SENT)
+
+    def acknowledged(self):
+        return total(self.raw, ACKNOWLEDGED)
+
     def failed(self):
         return total(self.raw, FAILED)
 
@@ -53,7 +59,7 @@ cdef class Watch:
         return pending_in(&self.raw)
 
     def take(self):
-        """Return (number, error code or 0) for each outcome since the last call."""
+        """Return (number, error code or 0, offset) for each outcome since the last call."""
         lock(&self.raw.lock)
         cdef size_t count = self.raw.count
         cdef Outcome* taken = <Outcome*>malloc(count * sizeof(Outcome)) if count else NULL
@@ -64,7 +70,7 @@ cdef class Watch:
         if count and taken == NULL:
             raise MemoryError
         try:
-            return [(taken[position].token, taken[position].error) for position in range(count)]
+            return [(taken[at].token, taken[at].error, taken[at].offset) for at in range(count)]
         finally:
             free(taken)
 

@@ -125,14 +125,14 @@ static int kp_on_acknowledgement(void *handle, kp_message *message, void *opaque
     int64_t size = (int64_t)(message->key_len + message->len);
     int error = message->err, is_purged = error == KP_PURGE_QUEUE || error == KP_PURGE_INFLIGHT;
     if (error && !is_purged && message == kp_here.last_sent) { /* `produce` is about to refuse it */
-        kp_stop_watching(&ledger->watches, message->partition, message, error, 0);
+        kp_stop_watching(&ledger->watches, message->partition, message, error, -1, 0);
         kp_count(ledger, message->partition, KP_SENT, -1, -size);
         return 0;
     }
     /* The count comes last, so whoever sees it can see the outcome too. */
     int is_seen = error && (message->opaque ? kp_read(&link->has_callbacks)
                                             : kp_read(&link->keeps_failures) && kp_keep_failure(link, message));
-    is_seen |= kp_stop_watching(&ledger->watches, message->partition, message, error, 1);
+    is_seen |= kp_stop_watching(&ledger->watches, message->partition, message, error, message->offset, 1);
     if (error && !is_seen && !is_purged) {
         kp_write(&ledger->unseen_error, error);
         kp_add(&ledger->unseen, 1);

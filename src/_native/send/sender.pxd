@@ -17,12 +17,14 @@ cdef class Sender:
     cdef dict routes
     cdef dict tallies
     cdef object switch
-    cdef set unsettled
     cdef bint never_waits
 
     cdef Route route(self, topic)
     cdef int send(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
+    ) except -1
+    cdef int divert(
+        self, producer, Route route, int placed, explicit, topic, value, key, callback, timestamp, headers
     ) except -1
     cdef int forward(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers

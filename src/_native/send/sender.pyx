@@ -5,18 +5,26 @@ It holds no reference to the producer, so dropping one frees it.
 
 cimport cython
 from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint64_t
 
 from ..rules.keyless cimport Keyless
 from ..rules.spans cimport Span, view
 from .ledger cimport Watch
 from .link cimport Armed
+from .passage cimport Passage
 from .tally cimport tally_key
+
+from operator import index
 
 from confluent_kafka.cimpl import KafkaException
 
 from ..rules.spans import to_bytes
+
+cdef extern from "Python.h":
+    # With no exception to raise, it clips.
+    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* exception) except? -1
 
 cdef object UNASSIGNED = -1
 
@@ -35,6 +43,15 @@ cdef object sendable(key):
     return key if type(key) is bytes or type(key) is str or key is None else to_bytes(key)
 
 
+cdef bint may_pass(Route route, partition) except -1:
+    """For an explicit partition, which no change moves, so that no change need wait for it."""
+    cdef Py_ssize_t number = PyNumber_AsSsize_t(partition, NULL)
+    if not route.passage.enter(route.edition):
+        return not 0 <= number <= INT32_MAX  # which the stock call refuses
+    route.passage.leave()
+    return not route.passage.is_marked(number)
+
+
 cdef inline int count_key(Tally tally, key) except -1:
     cdef Span span
     _owner = view(key, &span)
@@ -50,7 +67,7 @@ cdef class Sender:
     ):
         self.users, self.outlet, self.events = users, outlet, events
         self.watcher, self.routes, self.tallies = watcher, routes, tallies
-        self.switch, self.unsettled = switch, switch.unsettled
+        self.switch = switch
         if outlet.goes_direct and outlet.has_default_callback:
             outlet.report_in_turn = events.report_in_turn
 
@@ -70,6 +87,11 @@ cdef class Sender:
             is_watched = self.outlet.link.stop_watching_next()
         return is_watched
 
+    def forward_unwatched(
+        self, producer, Ledger ledger not None, topic, value, key, partition, callback, timestamp, headers
+    ):
+        self.send(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+
     cdef Route route(self, topic):
         route = self.routes.get(topic)
         if route is None and self.never_waits:
@@ -79,19 +101,27 @@ cdef class Sender:
     cdef int send(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
     ) except -1:
-        cdef bint is_diverted = self.unsettled and topic in self.unsettled
-        is_diverted = is_diverted and self.switch.diverts(topic, partition)
-        if not is_diverted and self.outlet.wrapper is None:
+        if self.outlet.wrapper is None:
             return self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
         cdef Armed armed = self.outlet.link.set_watch_aside()
         try:
-            if is_diverted:
-                self.switch.send(self, producer, topic, value, key, partition, callback, timestamp, headers)
-            else:
-                self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+            return self.forward(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
         finally:
             self.outlet.link.put_watch_back(armed)
-        return 0
+
+    cdef int divert(
+        self, producer, Route route, int placed, explicit, topic, value, key, callback, timestamp, headers
+    ) except -1:
+        """Hand a record to the switch. `placed` is where `route` has put it, or UNPLACED."""
+        places = {} if placed == UNPLACED else {route.edition: placed}
+        cdef Armed armed = self.outlet.link.set_watch_aside()
+        try:
+            self.switch.send(
+                self, producer, topic, value, key, explicit, callback, timestamp, headers, places
+            )
+        finally:
+            self.outlet.link.put_watch_back(armed)
+        return count_key(route.tally, key)
 
     cdef int forward(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
@@ -113,6 +143,11 @@ cdef class Sender:
             ledger = self.outlet.link.ledger(topic)
         finally:
             self.users.end_send()
+        cdef Route route = None if ledger is None else self.routes.get(topic)
+        if route is not None and PyIndex_Check(partition) and not may_pass(route, partition):
+            return self.divert(
+                producer, route, UNPLACED, index(partition), topic, value, key, callback, timestamp, headers
+            )
         self.send(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
         cdef Tally tally = self.tallies.get(topic)
         if tally is None:
@@ -125,17 +160,26 @@ cdef class Sender:
     ) except -1:
         cdef Keyless keyless = route.rule.keyless
         cdef uint64_t turns = keyless.turns_taken
-        if partition == UNPLACED:
-            partition = route.place(key, value, headers)
-        cdef bint took_turn = keyless.turns_taken != turns
-        try:
-            self.send(producer, route.ledger, topic, value, key, partition, callback, timestamp, headers)
-        except BaseException:
-            if took_turn:
-                keyless.give_back(turns)
-            raise
-        if route.growths:  # since the record was placed, so later ones must wait for it
-            self.switch.wait_again(topic, route.partitions)
+        cdef Passage passage = route.passage
+        cdef bint took_turn = False, is_sent = False
+        if passage.enter(route.edition):
+            try:
+                if partition == UNPLACED:
+                    partition = route.place(key, value, headers)
+                took_turn = keyless.turns_taken != turns
+                if not passage.is_marked(partition):
+                    self.send(
+                        producer, route.ledger, topic, value, key, partition, callback, timestamp, headers
+                    )
+                    is_sent = True
+            finally:
+                passage.leave()
+                if took_turn and not is_sent and keyless.give_back(turns):
+                    partition = UNPLACED
+        if not is_sent:
+            return self.divert(
+                producer, route, partition, None, topic, value, key, callback, timestamp, headers
+            )
         count_key(route.tally, key)
         return route.tally.add(partition, 1)
 

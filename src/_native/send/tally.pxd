@@ -34,8 +34,8 @@ cdef class Tally:
     cdef dict beyond
     cdef Heavy* heavy
 
-    cdef int add(self, int partition, Py_ssize_t records) except -1
-    cdef int add_explicit(self, int partition) except -1
+    cpdef int add(self, int partition, Py_ssize_t records) except -1
+    cpdef int add_explicit(self, int partition) except -1
 
 
 cdef inline void tally_key(Tally tally, Span key) noexcept nogil:

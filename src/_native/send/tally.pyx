@@ -20,7 +20,7 @@ cdef class Tally:
         PyMem_Free(self.counts)
         PyMem_RawFree(self.heavy)
 
-    cdef int add(self, int partition, Py_ssize_t records) except -1:
+    cpdef int add(self, int partition, Py_ssize_t records) except -1:
         """Count records that a route placed, which has covered its partitions."""
         with cython.critical_section(self):
             if not 0 <= partition < self.size:
@@ -28,7 +28,7 @@ cdef class Tally:
             self.counts[partition].placed += records
         return 0
 
-    cdef int add_explicit(self, int partition) except -1:
+    cpdef int add_explicit(self, int partition) except -1:
         with cython.critical_section(self):
             if 0 <= partition < self.size:
                 self.counts[partition].explicit += 1

@@ -14,7 +14,7 @@
 #define KP_CACHE_LINE 64
 
 typedef struct {
-    int64_t token;
+    int64_t token, offset;
     int error;
 } kp_outcome;
 
@@ -95,10 +95,10 @@ static inline int kp_make_room(kp_watch *watch) {
 }
 
 /* Ends the watching of the record in a slot. After that its watch may be freed at any moment. */
-static inline void kp_end(kp_stripe *stripe, size_t hole, int error, int has_outcome) {
+static inline void kp_end(kp_stripe *stripe, size_t hole, int error, int64_t offset, int has_outcome) {
     kp_watch *watch = stripe->table[hole].watch;
     if (has_outcome) {
-        kp_outcome outcome = {stripe->table[hole].token, error};
+        kp_outcome outcome = {stripe->table[hole].token, offset, error};
         kp_lock(&watch->lock);
         watch->outcomes[watch->count++] = outcome;
         kp_unlock(&watch->lock);
@@ -134,7 +134,7 @@ static inline int kp_start_watching(kp_watches *all, int32_t partition, const vo
 
 /* Returns whether the record was watched by one who asked only for failures, and so will tell of them. */
 static inline int kp_stop_watching(kp_watches *all, int32_t partition, const void *message, int error,
-                                   int has_outcome) {
+                                   int64_t offset, int has_outcome) {
     kp_stripe *stripe = &all->stripes[(uint32_t)partition % KP_STRIPES];
     int is_told = 0;
     if (!kp_glance(&stripe->count)) /* librdkafka's own lock has ordered this after the record's start */
@@ -143,7 +143,7 @@ static inline int kp_stop_watching(kp_watches *all, int32_t partition, const voi
     size_t slot = stripe->slots ? kp_slot_of(stripe, message) : 0;
     if (stripe->slots && stripe->table[slot].message) {
         is_told = !stripe->table[slot].watch->keeps_successes;
-        kp_end(stripe, slot, error, has_outcome && (error || !is_told));
+        kp_end(stripe, slot, error, offset, has_outcome && (error || !is_told));
     }
     kp_unlock(&stripe->lock);
     return is_told;
@@ -155,7 +155,7 @@ static inline void kp_give_up(kp_watches *all, kp_watch *watch, int error) {
         kp_lock(&stripe->lock);
         for (size_t slot = 0; kp_pending(watch) && slot < stripe->slots; slot++)
             while (stripe->table[slot].message && stripe->table[slot].watch == watch)
-                kp_end(stripe, slot, error, 1);
+                kp_end(stripe, slot, error, -1, 1);
         if (!kp_glance(&stripe->count)) {
             free(stripe->table);
             stripe->table = NULL, stripe->slots = 0;

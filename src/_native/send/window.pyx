@@ -27,7 +27,7 @@ cdef class Window:
         for flight in self.flights.copy():
             # In this order, since a row stops being pending only once its outcome can be taken.
             pending = flight.watch.pending + len(flight.receipts_due)
-            self.failures += flight.watch.take()
+            self.failures += [(row, code) for row, code, _ in flight.watch.take()]
             if not pending:
                 self.flights.remove(flight)
             total += pending
@@ -38,7 +38,7 @@ cdef class Window:
         cdef Flight flight
         for flight in self.flights:
             flight.watch.give_up(NO_OUTCOME)
-            self.failures += flight.watch.take()
+            self.failures += [(row, code) for row, code, _ in flight.watch.take()]
             self.failures += [(row, NO_OUTCOME) for row in flight.receipts_due.copy()]
         self.flights = []
 
@@ -54,7 +54,7 @@ cdef class Window:
 @cython.final
 @cython.no_gc_clear
 cdef class Receipt:
-    """The delivery callback of a row that a growth may hold, and that so cannot be watched."""
+    """The delivery callback of a row that the switch may hold, and that so cannot be watched."""
 
     def __cinit__(self, Window window not None, Flight flight not None, row, users, default_callback):
         self.window, self.flight, self.row = window, flight, row

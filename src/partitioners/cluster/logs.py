@@ -1,5 +1,8 @@
 """Reads and writes the small topics in which this library keeps its own records."""
 
+import functools
+import itertools
+import math
 import time
 from typing import NamedTuple
 
@@ -8,6 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from partitioners.cluster import topics
 from partitioners.cluster.side import TIMEOUT, SideClient, blocking
 from partitioners.errors import reason_for
+
+_FIRST_LOOK, _SLOWEST_LOOK = 0.002, 0.05
 
 
 class Record(NamedTuple):
@@ -38,13 +43,19 @@ def read(
     raise topics.unavailable(f"the topic {topic!r} cannot be read: {KafkaError(code).str()}")
 
 
-def append(side: SideClient, topic: str, partition: int, key: bytes, value: bytes) -> Record:
+def append(
+    side: SideClient, topic: str, partition: int, key: bytes, value: bytes, patience: float = math.inf
+) -> Record:
     """Return the record once it is stored. After a `KafkaException` it may be there, or may yet arrive."""
-    writer, reports = side.writer(), list[Message]()
+    writer, reports, deadline = side.writer(), list[Message](), time.monotonic() + patience
     writer.produce(topic, value, key, partition, lambda _, message: reports.append(message))
-    while not reports:
-        blocking(lambda: writer.flush(TIMEOUT))
-    if (error := reports[0].error()) is not None:
+    for looks in itertools.count(1):
+        if reports or time.monotonic() > deadline:
+            break
+        # Briefly, since another thread's poll may serve the report.
+        blocking(functools.partial(writer.poll, min(looks * _FIRST_LOOK, _SLOWEST_LOOK)))
+    error = reports[0].error() if reports else KafkaError(KafkaError._TIMED_OUT)
+    if error is not None:
         raise KafkaException(
             KafkaError(error.code(), f"the topic {topic!r} cannot be written: {error.str()}")
         )

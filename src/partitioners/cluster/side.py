@@ -29,7 +29,13 @@ _READING = {
     "fetch.wait.max.ms": 100,
 }
 # Not idempotent, since some clusters grant that separately. Each of our records can be repeated safely.
-_WRITING = {"acks": "all", "linger.ms": 0, "message.timeout.ms": 10_000, "reconnect.backoff.ms": 20}
+_WRITING = {
+    "acks": "all",
+    "linger.ms": 0,
+    "message.timeout.ms": 10_000,
+    "reconnect.backoff.ms": 20,
+    "reconnect.backoff.max.ms": 1000,
+}
 
 
 class SideClient:
@@ -52,6 +58,7 @@ class SideClient:
         self._config = connection_settings(config) | _OWN | {"error_cb": self._errors}
         self._brokers = ""
         self._opening, self._reading = threading.Lock(), threading.Lock()
+        self._opening_writer = threading.Lock()
         self._admin: AdminClient | None = None
         self._reader: Consumer | None = None
         self._writer: cimpl.Producer | None = None
@@ -86,15 +93,19 @@ class SideClient:
         """Lend it to one thread at a time, since a poll takes whatever has come."""
         with self._reading:
             if self._reader is None:
-                self._reader = self._open(Consumer, _READING | {"group.id": self.group})
+                self._reader = self.new_reader({})
             self._reader.poll(0)  # or its errors would pile up
             yield self._reader
 
     def writer(self) -> cimpl.Producer:
-        """For one thread at a time."""
-        if self._writer is None:
-            self._writer = self._open(cimpl.Producer, _WRITING)
-        return self._writer
+        with self._opening_writer:
+            if (writer := self._writer) is None:
+                writer = self._writer = self._open(cimpl.Producer, _WRITING)
+            return writer
+
+    def new_reader(self, settings: Mapping[str, Any]) -> Consumer:
+        """Return another consumer that never joins, for the caller to close."""
+        return self._open(Consumer, {**_READING, "group.id": self.group, **settings})
 
     def results(self, asked: Mapping[K, "futures.Future[T]"], timeout: float) -> dict[K, T | KafkaException]:
         """Wait for an admin call's answers. `cancel` ends the wait."""

@@ -1,170 +1,200 @@
-"""The producer's side of a growth: records for new partitions wait for those that were sent before.
+"""The producer's side of a move: a record waits for as long as its key's partition is in doubt.
 
-Nothing is tracked until a topic grows. From then on each record that is queued is, so once the client
-holds no more of the topic's than those, every earlier one has been acknowledged or has failed.
+Whether a record waits depends only on its key and on the state here. Whenever that changes, the waiting
+records are judged again, in order and ahead of any new one. So none of a key's records passes another.
+
+Nothing is tracked until keys are about to move. From then on each record that is queued is, so once the
+client has no more of the topic's than those, every earlier one has been acknowledged or has failed.
 """
 
+import dataclasses
+import math
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic
 
-from partitioners.moves.marks import Marks, header_for
-
-R = TypeVar("R")
-Header: TypeAlias = tuple[str, bytes] | None
-#: To be called once, with whether the record was delivered.
-OnReport: TypeAlias = Callable[[bool], None]
+from partitioners.moves.fences import Fence, joined
+from partitioners.moves.marks import Marks
+from partitioners.moves.outlets import ANYWHERE, OnReport, Outlet, P, R
+from partitioners.moves.reach import Reach
 
 
-class Outlet(Protocol[R]):
-    """The client that the records leave through."""
+@dataclass(frozen=True, eq=False)
+class Move(Generic[P]):
+    """A move behind a fence of the producer's own: the ends of the sources, once its records are in them."""
 
-    def backlog(self) -> int:
-        """Return how many of the topic's records it has queued, and not yet reported on."""
-
-    def queue(self, record: R, header: Header, on_report: OnReport) -> None:
-        """Queue a caller's record, or raise."""
-
-    def keep(self, record: R) -> R:
-        """Return a caller's record in a form that can wait, or raise."""
-
-    def release(self, record: R, header: Header, on_report: OnReport) -> None:
-        """Queue a record that has waited, or raise `BufferError`. Any other refusal is reported."""
-
-    def on_cleared(self, since: float) -> None:
-        """A wait that began at `since` is over."""
+    plan: P
+    reach: Reach
+    #: What the fence must name besides.
+    fence: Fence
+    #: The count before a growth that groups have to be told of.
+    grown_from: int = 0
 
 
-class _Held(NamedTuple, Generic[R]):
-    partition: int
-    record: R
+class Holds(Generic[P, R]):
+    """For one topic. Its owner makes one call at a time."""
 
+    def __init__(self, plan: P) -> None:
+        #: The placement in force.
+        self.plan = plan
+        self.marks: Marks[P, R] = Marks()
+        self.move: Move[P] | None = None
+        #: What the last move of its own read.
+        self.own_ends: Mapping[int, int] = {}
+        #: Whether every record that would move, and was sent before, has been acknowledged or has failed.
+        self.is_drained = True
+        #: From then on, no keyed record is placed.
+        self.good_until = math.inf
+        self._expected: tuple[P, ...] = ()
+        self._keeps_all = False
+        self._held: deque[R] = deque()
+        self._to_judge: deque[R] = deque()
+        self._queued_since: set[OnReport] = set()
+        self._is_queueing = False
 
-@dataclass
-class _Stage(Generic[R]):
-    """One growth. Stages end in order, since a key can move again in the next."""
-
-    old_count: int
-    since: float
-    held: deque[_Held[R]] = field(default_factory=deque)
-    is_cleared: bool = False
-
-
-class Holds(Generic[R]):
-    """For one topic. Its owner makes one call at a time, `OnReport` included, but for `diverts`."""
-
-    def __init__(self) -> None:
-        self.marks = Marks()
-        self._stages: list[_Stage[R]] = []
-        self._queued_since: set[object] = set()
-        self._is_advancing = False
+    def __len__(self) -> int:
+        return len(self._held) + len(self._to_judge) + len(self.marks)
 
     @property
-    def is_waiting(self) -> bool:
-        return bool(self._stages)
+    def ahead(self) -> tuple[P, ...]:
+        """The placements that may come next."""
+        return self._expected if self.move is None else (self.move.plan, *self._expected)
 
     @property
     def is_settled(self) -> bool:
-        """Whether every growth is over, so that no record is diverted."""
-        return not (self._stages or self.marks.owed)
+        """Whether a record may go round `send`, before `good_until` and to a partition that is not marked."""
+        return not (self.ahead or self._keeps_all or self._held or self._to_judge)
 
-    def __len__(self) -> int:
-        return sum(len(stage.held) for stage in self._stages)
+    @property
+    def has_records(self) -> bool:
+        return bool(self._held or self._to_judge or self.marks.has_records)
 
-    def diverts(self, partition: int) -> bool:
-        """Whether a record has to go through `send`. Any other may go straight to the client."""
-        return bool(self._stages) or partition in self.marks.owed
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `advance` has anything to look out for."""
+        return bool(self._held or self._to_judge or self.marks.is_waiting or not self.is_drained)
 
-    def on_growth(self, old_count: int, new_count: int, now: float) -> None:
-        self.marks.owed |= dict.fromkeys(range(old_count, new_count), old_count)
-        self.wait_again(old_count, now)
+    @property
+    def awaited_ends(self) -> Move[P] | None:
+        """The move whose sources' high watermarks are to be read now, for `on_ends`."""
+        return self.move if self.is_drained else None
 
-    def wait_again(self, old_count: int, now: float) -> None:
-        """Make later records for the new partitions wait for all that is queued by now."""
-        last = self._stages[-1] if self._stages else None
-        if last is None or last.is_cleared or last.old_count != old_count:
-            self._stages.append(_Stage(old_count, now))
-        if len(self._stages) == 1:
-            self._queued_since = set()
+    def expect(self, *plans: P) -> None:
+        """Hold what these placements would move."""
+        if plans != self._expected:
+            self._expected = plans
+            self._aim()
 
-    def send(self, outlet: Outlet[R], partition: int, record: R, now: float) -> None:
-        self.advance(outlet)
-        for stage in reversed(self._stages):
-            if partition >= stage.old_count:
-                stage.held.append(_Held(partition, outlet.keep(record)))
-                return
-        old_count = self.marks.owed.get(partition)
-        self._queue(outlet.queue, record, partition)
-        if old_count is not None:  # so that if it fails, the next one can carry the header in its place
-            self.wait_again(old_count, now)
+    def keep_all(self, keeps_all: bool) -> None:
+        if keeps_all != self._keeps_all:
+            self._keeps_all = keeps_all
+            self._judge_again()
 
-    def advance(self, outlet: Outlet[R]) -> None:
-        """Queue whatever need wait no longer."""
-        if self._is_advancing:  # queueing ran code that produces, such as a tracer's log handler
-            return
-        self._is_advancing = True
+    def renew(self, good_until: float) -> None:
+        self.good_until = good_until
+        self._judge_again()
+
+    def start(self, move: Move[P]) -> None:
+        self.move = move
+        self._aim()
+
+    def on_ends(self, move: Move[P], ends: Mapping[int, int]) -> None:
+        if move is self.move:
+            self.own_ends = ends
+            fence = dataclasses.replace(move.fence, after=joined(move.fence.after, ends))
+            self.marks.owe(fence, move.reach.targets, self.plan, move.grown_from)
+            self.switch(move.plan)
+
+    def switch(self, plan: P) -> None:
+        """Put a placement in force. The caller has seen to its fence."""
+        self.plan, self.move = plan, None
+        self._expected = tuple(each for each in self._expected if each != plan)
+        self._aim()
+
+    def start_afresh(self, plan: P) -> None:
+        """Put a placement in force that no order has to be kept into."""
+        self._held.extendleft(reversed(self.marks.take_all()))
+        edition, self.marks = self.marks.edition, Marks()
+        self.marks.edition = edition
+        self.switch(plan)
+
+    def holds_a_mover(self, outlet: Outlet[P, R]) -> bool:
         try:
-            while self._stages and self._end_stage(outlet, self._stages[0]):
-                self._queued_since = set()
-                ended = self._stages.pop(0)
-                outlet.on_cleared(ended.since)
+            return any(self._would_move(outlet, record) for record in (*self._held, *self._to_judge))
+        except Exception:  # `advance` will refuse that one
+            return True
+
+    def send(self, outlet: Outlet[P, R], record: R, now: float) -> None:
+        self.advance(outlet, now)
+        was_queueing, self._is_queueing = self._is_queueing, True
+        try:
+            if self._must_wait(outlet, record, now) or self._to_judge:
+                (self._to_judge or self._held).append(outlet.keep(record))
+            else:
+                self._pass_on(outlet, record)
+        finally:
+            self._is_queueing = was_queueing
+
+    def advance(self, outlet: Outlet[P, R], now: float) -> None:
+        """Queue whatever need wait no longer."""
+        if self._is_queueing:  # queueing ran code that produces, such as a tracer's log handler
+            return
+        self._is_queueing = True
+        try:
+            if outlet.collect() <= len(self._queued_since) and not self.marks.has_records:
+                self.is_drained = True
+            self.marks.release(outlet)
+            while self._to_judge:
+                self._judge(outlet, self._to_judge[0], now)
+                self._to_judge.popleft()
         except BufferError:
             pass
         finally:
-            self._is_advancing = False
+            self._is_queueing = False
 
     def take_all(self) -> list[R]:
-        """Give up the held records."""
-        taken = [held.record for stage in self._stages for held in stage.held]
-        for stage in self._stages:
-            stage.held.clear()
+        """Give up the records that wait."""
+        taken = [*self.marks.take_all(), *self._held, *self._to_judge]
+        self._held, self._to_judge = deque(), deque()
         return taken
 
-    def _end_stage(self, outlet: Outlet[R], stage: _Stage[R]) -> bool:
-        if not stage.is_cleared:
-            if outlet.backlog() > len(self._queued_since) or self._send_headers(outlet, stage):
-                return False
-            stage.is_cleared = True
-        while stage.held:
-            self._release(outlet, stage, 0)
-        return True
+    def _aim(self) -> None:
+        self.is_drained, self._queued_since = not self.ahead, set()
+        self._judge_again()
 
-    def _send_headers(self, outlet: Outlet[R], stage: _Stage[R]) -> bool:
-        """Queue the first record for each partition that is owed the header, and say if there was one.
+    def _judge_again(self) -> None:
+        self._to_judge.extendleft(reversed(self._held))
+        self._held.clear()
 
-        The others wait once more, so that if it fails, the next one can carry the header in its place.
-        """
-        firsts: dict[int, int] = {}
-        for position, held in enumerate(stage.held):
-            if held.partition in self.marks.owed:
-                firsts.setdefault(held.partition, position)
+    def _judge(self, outlet: Outlet[P, R], record: R, now: float) -> None:
         try:
-            for gone, position in enumerate(firsts.values()):
-                self._release(outlet, stage, position - gone)
-        finally:
-            if firsts:
-                self._queued_since = set()
-        return bool(firsts)
+            must_wait = self._must_wait(outlet, record, now)
+        except Exception as error:
+            return outlet.refuse(record, error)
+        self._held.append(record) if must_wait else self._pass_on(outlet, record)
 
-    def _release(self, outlet: Outlet[R], stage: _Stage[R], position: int) -> None:
-        partition, record = stage.held[position]
-        self._queue(outlet.release, record, partition)
-        del stage.held[position]
+    def _must_wait(self, outlet: Outlet[P, R], record: R, now: float) -> bool:
+        if self._would_move(outlet, record) or self._keeps_all:
+            return True
+        return now >= self.good_until and outlet.locate(record, self.plan) is not None
 
-    def _queue(self, call: Callable[[R, Header, OnReport], None], record: R, partition: int) -> None:
-        old_count, tracked = self.marks.owed.get(partition), self._queued_since
+    def _would_move(self, outlet: Outlet[P, R], record: R) -> bool:
+        return len({outlet.locate(record, plan) for plan in (self.plan, *self.ahead)}) > 1
 
-        def on_report(is_delivered: bool) -> None:
+    def _pass_on(self, outlet: Outlet[P, R], record: R) -> None:
+        place, tracked = outlet.locate(record, self.plan), self._queued_since
+        partition = outlet.spread(record, self.plan) if place is None or place == ANYWHERE else place
+
+        def on_report(_: int | None) -> None:
             tracked.discard(on_report)
-            if not is_delivered and old_count is not None:
-                self.marks.owed[partition] = old_count
 
-        tracked.add(on_report)
-        if old_count is not None:
-            self.marks.on_sent(partition)
+        if not self.is_drained:
+            tracked.add(on_report)
         try:
-            call(record, None if old_count is None else header_for(old_count), on_report)
+            self.marks.send(
+                outlet, record, partition, None if self.is_drained else on_report, is_tied=place is not None
+            )
         except BaseException:
-            on_report(False)
+            on_report(None)
             raise

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from partitioners.cluster.logs import Record
 from partitioners.moves import forms
+from partitioners.strategies import choice
 
-SHORTEST_MS, DEFAULT_MS, LONGEST_MS = 1000, 30_000, 300_000
+DEFAULT_MS, LONGEST_MS = choice.DEFAULT_LEASE_MS, choice.LONGEST_LEASE_MS
 #: How many times a lease is written within its length.
 RENEWALS = 3
 #: All leases share it, so compaction removes those that have run out, and a dead producer leaves nothing.

@@ -63,9 +63,11 @@ class Agenda:
         entry = self._entries[topic]
         entry.wanted_until = max(now, entry.deadline) + _INTEREST
 
-    def bring_forward(self, topic: str) -> None:
+    def bring_forward(self, topic: str, gap: float) -> None:
+        """Ask again once `gap` has passed since the last request."""
         entry = self._entries[topic]
-        self._schedule(topic, min(entry.due, entry.asked_at + retry.LONGEST_PAUSE))
+        if entry.asked_at + gap < entry.due:
+            self._schedule(topic, entry.asked_at + gap)
 
     def on_withdrawn(self, topic: str) -> None:
         """The next caller may wait afresh."""

@@ -1,7 +1,9 @@
-"""Reads topics' ids, cleanup policies and racks on the side client, in a thread of its own."""
+"""Reads topics' ids, counts, cleanup policies and racks on the side client, in a thread of its own."""
 
+import contextlib
 import math
 import threading
+import time
 from collections.abc import Callable
 
 from confluent_kafka import KafkaError, KafkaException
@@ -15,6 +17,7 @@ from partitioners.producer.worker import Worker
 # An id that is too old could make a short reply look like a new topic.
 _LIFETIME = 60.0
 _SLOWEST_RETRY = 5.0
+_SWEEP_EVERY = 8.0
 # It may be stuck in the user's oauth_cb.
 _STOP_WAIT = 1.0
 _REFUSALS = (
@@ -36,7 +39,11 @@ class Describer:
         changed: threading.Condition,
         on_news: Callable[[Topic], None],
         notices: Notices,
+        on_resize: Callable[[str], None] | None,
     ) -> None:
+        """With `on_resize`, it also looks at every topic's count now and then, all in one request."""
+        self._on_resize, self._sweep_at = on_resize, time.monotonic() + _SWEEP_EVERY
+        self._known: dict[str, Topic] = {}
         self._side, self._changed, self._on_news = side, changed, on_news
         self._due: dict[str, Topic] = {}
         self._described_at: dict[str, float] = {}
@@ -48,6 +55,7 @@ class Describer:
     def on_reply(self, topic: Topic, now: float) -> None:
         """Describe the topic if its view asks for that, or it is time."""
         name = topic.view.name
+        self._known[name] = topic
         if topic.view.wants_description or now > self._described_at.get(name, -math.inf) + _LIFETIME:
             topic.view.wants_description, self._described_at[name], self._due[name] = False, now, topic
             self._worker.poke()
@@ -58,6 +66,23 @@ class Describer:
         self._worker.join(_STOP_WAIT)
 
     def _step(self) -> float | None:
+        pause = self._describe_due()
+        if self._on_resize is None or self._worker.exiting:
+            return pause
+        if time.monotonic() >= self._sweep_at:
+            self._sweep_at = time.monotonic() + _SWEEP_EVERY
+            with contextlib.suppress(KafkaException):  # the side client could not be made
+                self._sweep(self._on_resize)
+        return max(min(self._sweep_at - time.monotonic(), pause or math.inf), 0)
+
+    def _sweep(self, on_resize: Callable[[str], None]) -> None:
+        with self._changed:
+            known = {name: topic for name, topic in self._known.items() if topic.count}
+        for name, found in topics.describe(self._side, known).items():
+            if isinstance(found, topics.Description) and found.count != known[name].view.count:
+                on_resize(name)
+
+    def _describe_due(self) -> float | None:
         with self._changed:
             # At exit, only what a caller is waiting for.
             asked = {n: t for n, t in self._due.items() if t.awaits_news or not self._worker.exiting}

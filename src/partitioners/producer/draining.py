@@ -13,7 +13,7 @@ from partitioners._native.send.users import Phase
 from partitioners.producer.notices import Notices
 from partitioners.producer.switch import Switch
 
-# While records are held for new partitions, a flush looks this often at whether they have gone.
+# While records are held, a flush looks this often at whether they have gone.
 _WHILE_HOLDING = 0.005
 # How long librdkafka's threads may take to give up what they have.
 _PURGE_WAIT = 0.25

@@ -3,7 +3,6 @@
 Under one of our locks, or on a thread that finds partition counts, such a handler would wait for itself.
 """
 
-import contextlib
 import logging
 import threading
 import traceback
@@ -20,7 +19,6 @@ class Notices:
     def __init__(self) -> None:
         self._waiting: deque[logging.LogRecord | threading.Event] = deque(maxlen=_MOST_WAITING)
         self._worker = Worker("partitioners-log", self._emit, traceback.print_exception)
-        self._first = threading.Lock()
 
     def say(self, level: int, text: str, *arguments: object) -> None:
         """Return at once, in any thread and under any lock."""
@@ -38,7 +36,7 @@ class Notices:
 
     def drain(self, limit: float) -> None:
         """Give the handlers a moment for what has been said."""
-        if self._first.locked():
+        if self._worker.was_woken:
             self._post(drained := threading.Event())
             drained.wait(min(limit, _DRAIN_WAIT))
 
@@ -49,10 +47,7 @@ class Notices:
 
     def _post(self, item: logging.LogRecord | threading.Event) -> None:
         self._waiting.append(item)
-        if self._first.acquire(blocking=False):  # most producers never have anything to say
-            with contextlib.suppress(RuntimeError):  # the interpreter is exiting
-                self._worker.start()
-        self._worker.poke()
+        self._worker.wake()  # most producers never have anything to say
 
     def _emit(self) -> None:
         while self._waiting:

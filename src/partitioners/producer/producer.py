@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self, overload
+from typing import Any, Self, cast, overload
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
@@ -26,6 +26,7 @@ from partitioners.producer.draining import Drain
 from partitioners.producer.keeper import Keeper
 from partitioners.producer.notices import Notices
 from partitioners.producer.ordering import keep_order
+from partitioners.producer.room import Room
 from partitioners.producer.routes import Routes
 from partitioners.producer.stats import Stats
 from partitioners.producer.switch import Switch
@@ -104,9 +105,9 @@ class Producer(cimpl.Producer):
         self.__strategies, self.__users = strategies, users
         self.__transaction = transaction.TransactionState(config)
         events = self.__events = Events(users, link, config.get("on_delivery"))
-        switch = self.__switch = Switch(config, events, notices, self.__transaction)
+        switch = self.__switch = Switch(Room(config, events, self.__transaction), notices, self.__transaction)
         routes = self.__routes = Routes(link, switch, notices)
-        watcher = self.__watcher = Watcher(self, self.__side, strategies, routes, notices, config)
+        watcher = self.__watcher = Watcher(self, self.__side, strategies, routes, switch, notices, config)
         self.__sender = sender.Sender(users, outlet, events, watcher, routes.by_topic, routes.tallies, switch)
         drain = self.__drain = Drain(self.__sender, events, switch, link, notices)
         self.__stats = Stats(routes, link, switch)
@@ -182,8 +183,10 @@ class Producer(cimpl.Producer):
         self.__watcher.prepare(topics, timeout)
 
     def partitioner(self, topic: str) -> Strategy:
-        """Return the partitioner that places this topic's records."""
+        """Return the partitioner that places this topic's records, waiting for a managed one's."""
         self.__users.refuse_after_fork()
+        if self.__strategies.is_managed(topic):
+            return cast(Strategy, self.__watcher.wait_for(topic).rule)
         return self.__strategies.get(topic)
 
     def partition_counts(self, topic: str) -> dict[int, int]:
@@ -202,17 +205,18 @@ class Producer(cimpl.Producer):
 
     def begin_transaction(self) -> None:
         self.__users.use(super().begin_transaction)
-        self.__transaction.on_begin()
+        self.__switch.on_transaction_begin()
 
     def commit_transaction(self, timeout: float = -1) -> None:
         self.__users.refuse_after_fork()
         deadline, switch = time.monotonic() + timeout, self.__switch
         # Held records have to reach librdkafka first, or the commit would leave them out.
         while switch.room.records:
+            self.__users.use(switch.on_commit, self.__sender, self)
             self.__drain.flush(self, _COMMIT_SLICE)
             if switch.room.records and timeout >= 0 and time.monotonic() > deadline:
                 raise KafkaException(
-                    KafkaError(KafkaError._TIMED_OUT, "records still wait for new partitions", retriable=True)
+                    KafkaError(KafkaError._TIMED_OUT, "records are still held: see stats()", retriable=True)
                 )
         self.__transaction.is_open = False
         if (lost := self.__transaction.lost) is not None:
@@ -263,6 +267,7 @@ class Producer(cimpl.Producer):
     def set_sasl_credentials(self, username: str, password: str) -> None:
         self.__users.use(super().set_sasl_credentials, username, password)
         self.__side.set_sasl_credentials(username, password)
+        self.__watcher.leases.set_sasl_credentials(username, password)
 
     @overload
     def close(self, timeout: None = None) -> bool: ...

@@ -1,6 +1,7 @@
 """Turns what is believed of a topic into the route that its records take."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Callable
 
@@ -10,27 +11,40 @@ from partitioners._native.send.link import Link
 from partitioners._native.send.route import Route
 from partitioners._native.send.tally import Tally
 from partitioners.errors import ConfigError, MetadataError
+from partitioners.moves import reach
+from partitioners.moves.fences import Fence
+from partitioners.moves.holds import Holds, Move
 from partitioners.producer.agenda import Health
 from partitioners.producer.notices import Notices
 from partitioners.producer.steering import Steering
 from partitioners.producer.switch import Switch
 from partitioners.producer.topic import Cleanup, TopicView
+from partitioners.producer.track import Plan, Track
 from partitioners.strategies.native import Strategy
+
+_ONTO_NEW = "topic %r: keys move only onto its new partitions, behind a fence"
+_ANYWHERE = (
+    "topic %r: under %s, keys may also move between its old partitions. This producer's records stay in "
+    "order for an OrderedConsumer, but not those of one that restarted. partitioner=managed keeps them all"
+)
 
 
 class Topic:
     """One topic of one producer."""
 
-    def __init__(self, view: TopicView, strategy: Strategy, steering: Steering) -> None:
+    def __init__(self, view: TopicView, strategy: Strategy | None, steering: Steering) -> None:
+        """A managed topic has no `strategy` of its own."""
         self.view, self.strategy, self.steering = view, strategy, steering
         #: Read once, since a user's own partitioner must not run under our lock.
-        self.splits_keys = strategy.splits_keys
+        self.splits_keys = strategy is not None and strategy.splits_keys
         #: The count that records are placed over, or 0. It lags the view's if the settings cannot serve that.
         self.count = 0
         #: Why the settings cannot serve the view's count.
         self.misfit: str | None = None
-        #: The last route that was published, even if it has been withdrawn, with its count.
-        self.published: tuple[Route, int] | None = None
+        #: The latest placement, even if its route has been withdrawn.
+        self.plan: Plan | None = None
+        #: Of a managed topic with no plan: makes the error that waiting will not cure, if there is one.
+        self.obstacle: Callable[[], Exception] | None = None
 
     @property
     def awaits_cleanup(self) -> bool:
@@ -43,8 +57,13 @@ class Topic:
         return self.awaits_cleanup or (self.steering.settings.is_rack_aware and self.view.racks is None)
 
     @property
+    def awaits_placement(self) -> bool:
+        return self.strategy is None and self.plan is None
+
+    @property
     def health(self) -> Health:
-        if not (self.view.usable and (self.count or (self.awaits_news and not self.misfit))):
+        is_coming = self.awaits_placement or (self.awaits_news and not self.misfit)
+        if not (self.view.usable and (self.count or is_coming)):
             return Health.UNROUTED
         return Health.WELL if self.view.error is None and not self.view.leaderless else Health.AILING
 
@@ -57,44 +76,79 @@ class Routes:
         self.by_topic: dict[str, Route] = {}
         self.tallies: dict[str, Tally] = {}
         self._link, self._switch, self._notices = link, switch, notices
+        self._tracks: dict[str, Track] = {}
+        self._editions = itertools.count(1)
+
+    def track(self, name: str) -> Track | None:
+        """Return None once the producer is closing."""
+        ledger = self._link.ledger_for(name)
+        if ledger is not None and name not in self._tracks:
+            self._tracks[name] = Track(name, ledger, self.tallies.setdefault(name, Tally()))
+        return None if ledger is None else self._tracks[name]
+
+    def plan(self, topic: Topic, strategy: Strategy, count: int) -> Plan:
+        """For a topic that has its track."""
+        return Plan(strategy, self._route(topic, strategy, count, next(self._editions)))
 
     def publish(self, topic: Topic) -> None:
         """Publish the route that the topic's view calls for."""
-        view, strategy = topic.view, topic.strategy
-        self._fit(topic)
-        ledger = self._link.ledger_for(view.name)
-        if ledger is None:  # the producer is closing
+        view, track = topic.view, self.track(topic.view.name)
+        if track is None:
             return
-        if not topic.count:
+        if topic.strategy is not None:
+            self._fit(topic, topic.strategy)
+            if topic.count and (topic.plan is None or topic.plan.count != topic.count):
+                topic.plan = self.plan(topic, topic.strategy, topic.count)
+                self._move(topic, track, topic.plan)
+        elif topic.plan is not None and track.following is not None:
+            topic.count = topic.plan.count * (topic.plan.count <= view.count)
+            if track.following.count != view.count:
+                with self._switch.changing(track):
+                    track.following.on_count(view.count)
+        if topic.plan is None or not topic.count:
             self.by_topic.pop(view.name, None)
             return
-        topic.steering.follow(view, strategy, ledger)
-        leaderless = bytes(p in view.leaderless for p in range(topic.count)) if view.leaderless else b""
-        tally = self.tallies.setdefault(view.name, Tally())
-        route = Route(
-            strategy, topic.count, b"" if all(leaderless) else leaderless, tally, ledger, _refusal(topic)
+        plan = topic.plan
+        topic.steering.follow(view, plan.strategy, track.ledger)
+        self.by_topic[view.name] = plan.route = self._route(
+            topic, plan.strategy, plan.count, plan.route.edition
         )
-        earlier, count = topic.published or (route, topic.count)
-        if (
-            count < topic.count
-            and strategy.order != "none"
-            and strategy.movement(count, topic.count) != "none"
-        ):
-            # In this order, so that a record placed by either route meanwhile is still waited for.
-            earlier.outgrow()
-            self._switch.on_growth(view.name, ledger, count, topic.count)
-        elif earlier is not route:
-            route.follow(earlier)
-        self.by_topic[view.name], topic.published = route, (route, topic.count)
 
     def withdraw(self, topic: Topic) -> None:
         del self.by_topic[topic.view.name]
         topic.view.on_refusal()
         topic.count = 0
 
-    def _fit(self, topic: Topic) -> None:
+    def _route(self, topic: Topic, strategy: Strategy, count: int, edition: int) -> Route:
+        view, track = topic.view, self._tracks[topic.view.name]
+        leaderless = bytes(p in view.leaderless for p in range(count)) if view.leaderless else b""
+        leaderless = b"" if all(leaderless) else leaderless
+        refusal = _refusal(topic, strategy)
+        return Route(strategy, count, edition, leaderless, track.tally, track.ledger, track.passage, refusal)
+
+    def _move(self, topic: Topic, track: Track, plan: Plan) -> None:
+        name, strategy = track.topic, plan.strategy
+        if name not in self._switch.tracks:  # with no lock: its holder may be waiting for this first route
+            track.holds = Holds(plan)
+            track.show_passage()
+            self._switch.tracks[name] = track
+            return
+        with self._switch.changing(track):
+            before = track.holds.plan.count
+            has_order = before < plan.count and strategy.order != "none"
+            movement = strategy.movement(before, plan.count) if has_order else "none"
+            if movement == "none":
+                return track.holds.start_afresh(plan)
+            moved = reach.of_growth(movement, before, plan.count)
+            track.holds.start(Move(plan, moved, Fence(name, topic.view.topic_id), before))
+        if movement == "onto_new":
+            self._notices.say(logging.INFO, _ONTO_NEW, name)
+        else:
+            self._notices.say(logging.WARNING, _ANYWHERE, name, strategy.name)
+
+    def _fit(self, topic: Topic, strategy: Strategy) -> None:
         try:
-            topic.strategy.check_count(topic.view.count)
+            strategy.check_count(topic.view.count)
             topic.count, topic.misfit = topic.view.count, None
         except ConfigError as error:
             # Staying on the old partitions moves no key and loses no record.
@@ -106,7 +160,7 @@ class Routes:
             topic.misfit = str(error)
 
 
-def _refusal(topic: Topic) -> Callable[[], Exception] | None:
+def _refusal(topic: Topic, strategy: Strategy) -> Callable[[], Exception] | None:
     """Return what makes the error for a keyed record, if those may not be sent."""
     if topic.awaits_cleanup:
         return functools.partial(MetadataError, topic.view.name, KafkaError._TIMED_OUT, "cleanup policy")
@@ -114,7 +168,7 @@ def _refusal(topic: Topic) -> Callable[[], Exception] | None:
         return None
     return functools.partial(
         ConfigError,
-        f"topic {topic.view.name!r} is compacted, and {topic.strategy.name} can put one key on several "
+        f"topic {topic.view.name!r} is compacted, and {strategy.name} can put one key on several "
         "partitions, where its tombstone would reach only one. Use a strategy that keeps each key on one "
         "partition, such as java, or hot_key with hot.mode=isolate",
     )

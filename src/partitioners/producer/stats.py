@@ -25,7 +25,7 @@ _SETTLED = ("acknowledged", "acknowledged_bytes", "failed", "failed_bytes")
 class Stats:
     def __init__(self, routes: Routes, link: Link, switch: Switch) -> None:
         self._routes, self._link, self._switch = routes, link, switch
-        #: For each topic, a count with its placement as JSON and the partitions of its `*`.
+        #: For each topic, an edition with its placement as JSON and the partitions of its `*`.
         self._described: dict[str, tuple[int, str, list[int] | None]] = {}
 
     def read(self) -> dict[str, Any]:
@@ -37,7 +37,8 @@ class Stats:
         }
 
     def _of(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, Any]:
-        (placement, star), held, placed = self._describe(name), self._switch.held(name), tally.placed()
+        (placement, star), placed = self._describe(name), tally.placed()
+        held, held_because = self._switch.held(name)
         return {
             "placement": json.loads(placement),
             "partitions": {
@@ -45,14 +46,14 @@ class Stats:
             },
             "undelivered": held + ledger.backlog(),
             "held": held,
-            "held_because": "the topic grew, and earlier records are not yet acknowledged" if held else None,
+            "held_because": held_because,
             "fell_to_star": None if star is None else sum(placed[number] for number in star),
             "heaviest_keys": _heaviest(tally),
         }
 
     def _of_partition(self, name: str, number: int, queued: int, ledger: Ledger) -> Mapping[str, int]:
         figures = {"queued": queued, **dict(zip(_SETTLED, ledger.settled(number), strict=True))}
-        records, size = self._switch.failed.get((name, number), (0, 0))
+        records, size = self._switch.room.failed.get((name, number), (0, 0))
         return figures | {
             "failed": figures["failed"] + records,
             "failed_bytes": figures["failed_bytes"] + size,
@@ -60,13 +61,11 @@ class Stats:
 
     def _describe(self, name: str) -> tuple[str, list[int] | None]:
         route = self._routes.by_topic.get(name)
-        if route is not None and (
-            name not in self._described or self._described[name][0] != route.partitions
-        ):
+        if route is not None and (name not in self._described or self._described[name][0] != route.edition):
             strategy, count = route.rule, route.partitions
             assert isinstance(strategy, Strategy)
             star = strategy.star_partitions(count) if isinstance(strategy, Region) else None
-            self._described[name] = count, _placement(strategy, count), star
+            self._described[name] = route.edition, _placement(strategy, count), star
         return self._described[name][1:] if name in self._described else ("null", None)
 
 

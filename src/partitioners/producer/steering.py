@@ -35,17 +35,17 @@ class Steering:
     def __init__(self, settings: KeylessSettings, *, rack: str, linger_ms: float, say: Callable[..., None]):
         self.settings = settings
         self._rack, self._linger_ms, self._say = rack, linger_ms, say
-        self._followed: tuple[tuple[int, ...], frozenset[int]] | None = None
+        self._followed: tuple[tuple[int, ...], frozenset[int], Strategy] | None = None
         self._has_warned = False
 
     def follow(self, view: TopicView, strategy: Strategy, ledger: Ledger) -> None:
         """Give the strategy a new guide if the leaders have changed. That forgets who was unavailable."""
-        if not (self.settings.is_adaptive or self.settings.is_rack_aware):
+        if not (strategy.is_steerable and (self.settings.is_adaptive or self.settings.is_rack_aware)):
             return
         in_rack = frozenset(broker for broker, rack in (view.racks or {}).items() if rack == self._rack)
         if view.racks is not None:
             self._warn_unless_near(view, in_rack)
-        if (view.leaders, in_rack) != self._followed:
+        if (view.leaders, in_rack, strategy) != self._followed:
             guide = QueueGuide(
                 ledger,
                 view.leaders,
@@ -56,7 +56,7 @@ class Steering:
                 sticky_bytes=strategy.sticky_bytes,
             )
             steer(strategy, guide)
-            self._followed = view.leaders, in_rack
+            self._followed = view.leaders, in_rack, strategy
 
     def _warn_unless_near(self, view: TopicView, in_rack: frozenset[int]) -> None:
         is_far = in_rack.isdisjoint(view.leaders)

@@ -1,194 +1,148 @@
-"""Runs the holds of a growth on a real producer: the lock, the limits, and the records that fail there."""
+"""Runs every topic's holds on a real producer, under one lock."""
 
-import contextvars
-import itertools
+import contextlib
 import logging
 import threading
-import time
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException, Message, cimpl
+from confluent_kafka import KafkaError, cimpl
 
-from partitioners._native.rules.spans import header_pairs, to_bytes
-from partitioners._native.send.batches import check_record
-from partitioners._native.send.events import Events
-from partitioners._native.send.ledger import Ledger, Watch
+from partitioners._native.send.passage import now
 from partitioners._native.send.sender import Sender
-from partitioners.moves.holds import Header, Holds, OnReport
+from partitioners.moves.following import Following
+from partitioners.moves.holds import Move
+from partitioners.producer.exit import Exit
 from partitioners.producer.notices import Notices
 from partitioners.producer.room import Room
+from partitioners.producer.track import Plan, Record, Track
 from partitioners.producer.transaction import TransactionState
-from partitioners.records import DeliveryCallback
 
-
-class _Record(NamedTuple):
-    topic: str
-    value: Any
-    key: Any
-    partition: int
-    callback: DeliveryCallback | None
-    timestamp: int | None
-    headers: Any
-    #: Of one that is held: what it takes of the room, and the context that tracing reads later.
-    size: int = 0
-    context: contextvars.Context | None = None
-
-
-class _Grown:
-    """One topic that has grown. Its ledger tells of each outcome at once, so no wait needs a poll."""
-
-    def __init__(self, topic: str, ledger: Ledger) -> None:
-        self.topic, self.ledger, self.holds = topic, ledger, Holds[_Record]()
-        self.watch = Watch(ledger, successes=True)
-        self.reports: dict[int, OnReport] = {}
-        self.tokens = itertools.count()
+_QUIET_WAIT = 10.0
 
 
 class Switch:
     """Never waits, and runs no callback."""
 
-    def __init__(
-        self, config: Mapping[str, Any], events: Events, notices: Notices, transaction: TransactionState
-    ) -> None:
-        #: The topics whose growth is not over. `Sender` makes no call here for any other.
-        self.unsettled: set[str] = set()
-        #: Those of them with a wait that `advance` has yet to end.
+    def __init__(self, room: Room, notices: Notices, transaction: TransactionState) -> None:
+        self.tracks: dict[str, Track] = {}
+        #: The topics with a wait that `advance` has yet to end.
         self.waiting: set[str] = set()
-        #: Called when a wait begins.
+        #: The moves whose fences need high watermarks, for `on_ends`.
+        self.unfenced: dict[str, Move[Plan]] = {}
+        #: Called when a topic joins `waiting`, and `unfenced`.
         self.on_wait: Callable[[], None] = lambda: None
-        self.room, self.notices, self.transaction = Room(config), notices, transaction
-        #: For each partition, the records and bytes that failed while they were held.
-        self.failed: dict[tuple[str, int], tuple[int, int]] = {}
-        self._events = events
-        self._topics: dict[str, _Grown] = {}
+        self.on_unfenced: Callable[[], None] = lambda: None
+        self.room, self._notices, self.transaction = room, notices, transaction
         self._lock = threading.RLock()
 
-    def diverts(self, topic: str, partition: int) -> bool:
-        return self._topics[topic].holds.diverts(partition)
-
-    def held(self, topic: str) -> int:
+    @contextlib.contextmanager
+    def changing(self, track: Track) -> Iterator[None]:
+        """For any call on a track's state machines."""
         with self._lock:
-            return len(self._topics[topic].holds) if topic in self._topics else 0
+            try:
+                yield
+            finally:
+                self._follow(track)
 
-    def on_growth(self, topic: str, ledger: Ledger, old_count: int, new_count: int) -> None:
+    def start_following(self, track: Track, following: Following[Plan, Record]) -> None:
+        track.holds, track.following = following.holds, following
+        with self.changing(track):
+            if self.transaction.is_open:
+                following.on_transaction_begin()
+            self.tracks[track.topic] = track
+
+    def held(self, topic: str) -> tuple[int, str | None]:
+        """Return how many of a topic's records wait, and why."""
         with self._lock:
-            if topic not in self._topics:
-                self._topics[topic] = _Grown(topic, ledger)
-            self._change(topic, lambda holds: holds.on_growth(old_count, new_count, time.monotonic()))
+            track = self.tracks.get(topic)
+            count = 0 if track is None else len(track.holds)
+            return count, track.why_held(now()) if track and count else None
 
-    def wait_again(self, topic: str, old_count: int) -> None:
-        """A record may get here just ahead of `on_growth`, which then waits for it anyway."""
+    def send(self, sender: Sender, producer: cimpl.Producer, topic: str, *parts: Any) -> None:
+        track, record = self.tracks[topic], Record(*parts)
+        for plan in (track.holds.plan, *track.holds.ahead):  # so that a user's partitioner runs unlocked
+            record.locate(plan)
         with self._lock:
-            if topic in self._topics:
-                self._change(topic, lambda holds: holds.wait_again(old_count, time.monotonic()))
-
-    def on_transaction_end(self, *, committed: bool) -> None:
-        for topic in list(self._topics):
-            self._change(topic, lambda holds: holds.marks.on_transaction_end(committed=committed))
-
-    def send(self, sender: Sender, producer: cimpl.Producer, *parts: Any) -> None:
-        record = _Record(*parts)
-        outlet = _Outlet(self, self._topics[record.topic], sender, producer)
-        self._change(
-            record.topic, lambda holds: holds.send(outlet, record.partition, record, time.monotonic())
-        )
+            try:
+                track.holds.send(self._exit(track, sender, producer), record, now())
+            finally:
+                self._follow(track)
 
     def advance(self, sender: Sender, producer: cimpl.Producer) -> None:
         """Queue whatever need wait no longer."""
-        for topic in self.waiting.copy():
-            self._change(topic, _Outlet(self, self._topics[topic], sender, producer).advance)
+        for track in map(self.tracks.__getitem__, self.waiting.copy()):
+            with self.changing(track):
+                track.holds.advance(self._exit(track, sender, producer), now())
+
+    def on_ends(self, topic: str, move: Move[Plan], ends: Mapping[int, int]) -> None:
+        with self.changing(track := self.tracks[topic]):
+            track.holds.on_ends(move, ends)
+
+    def on_transaction_begin(self) -> None:
+        with self._lock:
+            self.transaction.on_begin()
+            for track in self._managed():
+                with self.changing(track):
+                    track.sent_before_transaction = track.ledger.sent()
+                    assert track.following is not None
+                    track.following.on_transaction_begin()
+
+    def on_commit(self, sender: Sender, producer: cimpl.Producer) -> None:
+        """Let a transaction go that waits for a change, if none of its keys would move."""
+        with self._lock:
+            exits = [self._exit(track, sender, producer) for track in self._managed()]
+            if not any(each.track.holds.holds_a_mover(each) for each in exits):
+                for each in exits:
+                    with self.changing(each.track):
+                        assert each.track.following is not None
+                        each.track.following.on_commit(each)
+                        each.track.holds.advance(each, now())
+
+    def on_transaction_end(self, *, committed: bool) -> None:
+        for track in list(self.tracks.values()):
+            with self.changing(track):
+                (track.following or track.holds.marks).on_transaction_end(committed=committed)
 
     def purge(self) -> None:
-        with self._lock:
-            for grown in list(self._topics.values()):
-                for record in grown.holds.take_all():
-                    self.fail(record, KafkaError(KafkaError._PURGE_QUEUE))
+        for track in list(self.tracks.values()):
+            with self.changing(track):
+                for record in track.holds.take_all():
+                    self.room.fail(track, record, KafkaError(KafkaError._PURGE_QUEUE))
 
-    def fail(self, record: _Record, error: KafkaError) -> None:
-        """Leave a held record's callback to the next poll or flush."""
-        timestamp = TIMESTAMP_CREATE_TIME, record.timestamp or 0
-        parts = {"key": to_bytes(record.key), "value": to_bytes(record.value)}
-        message = Message(record.topic, record.partition, error=error, timestamp=timestamp, **parts)
-        self._events.failed.append((record.callback, message))
-        records, size = self.failed.get((record.topic, record.partition), (0, 0))
-        size += sum(len(part or b"") for part in parts.values())
-        self.failed[record.topic, record.partition] = records + 1, size
-        self.transaction.lost = self.transaction.lost or error
-        self.room.give_back(record.size)
+    def _managed(self) -> list[Track]:
+        return [track for track in list(self.tracks.values()) if track.following is not None]
 
-    def _change(self, topic: str, change: Callable[[Holds[_Record]], None]) -> None:
-        with self._lock:
-            grown, was_waiting = self._topics[topic], topic in self.waiting
-            try:
-                change(grown.holds)
-            finally:
-                (self.unsettled.discard if grown.holds.is_settled else self.unsettled.add)(topic)
-                (self.waiting.add if grown.holds.is_waiting else self.waiting.discard)(topic)
-                if grown.holds.is_waiting and not was_waiting:
-                    self.on_wait()
-                elif grown.reports and not grown.holds.is_waiting:  # no outcome matters any more
-                    grown.watch, grown.reports = Watch(grown.ledger, successes=True), {}
+    def _exit(self, track: Track, sender: Sender, producer: cimpl.Producer) -> Exit:
+        return Exit(track, self.room, self._notices, sender, producer)
 
+    def _follow(self, track: Track) -> None:
+        topic, holds = track.topic, track.holds
+        track.show_passage()
+        if not holds.is_waiting:
+            self.waiting.discard(topic)
+            if track.watch is not None:  # no outcome matters any more
+                track.watch, track.reports = None, {}
+        elif topic not in self.waiting:
+            self.waiting.add(topic)
+            self.on_wait()
+        if (move := holds.awaited_ends) is None:
+            self.unfenced.pop(topic, None)
+        elif self.unfenced.get(topic) is not move:
+            self.unfenced[topic] = move
+            self.on_unfenced()
+        self._tell_of_wait(track)
 
-class _Outlet(NamedTuple):
-    """Lasts for one call, since nothing of ours may keep the producer alive."""
-
-    switch: Switch
-    grown: _Grown
-    sender: Sender
-    producer: cimpl.Producer
-
-    def advance(self, holds: Holds[_Record]) -> None:
-        holds.advance(self)
-
-    def backlog(self) -> int:
-        # In this order, a record that is acknowledged meanwhile can only make us wait longer.
-        backlog = self.grown.ledger.backlog()
-        for token, error in self.grown.watch.take():
-            if on_report := self.grown.reports.pop(token, None):
-                on_report(not error)
-        return backlog
-
-    def queue(self, record: _Record, header: Header, on_report: OnReport) -> None:
-        topic, value, key, partition, callback, timestamp, headers, *_ = record
-        headers = headers if header is None else [*header_pairs(headers), header]
-        grown, token = self.grown, next(self.grown.tokens)
-        grown.reports[token] = on_report
-        is_watched = False
-        try:
-            is_watched = self.sender.forward_watched(
-                self.producer, grown.watch, token, topic, value, key, partition, callback, timestamp, headers
-            )
-        finally:
-            if not is_watched:
-                grown.reports.pop(token, None)
-                on_report(False)
-
-    def keep(self, record: _Record) -> _Record:
-        self.switch.transaction.refuse_unless_open()
-        self.sender.users.refuse_unless_open()
-        check_record(record.value, record.key, record.timestamp, record.headers)
-        headers = None if record.headers is None else header_pairs(record.headers)
-        size = len(to_bytes(record.value) or b"") + len(to_bytes(record.key) or b"")
-        size += sum(len(name) + len(value or b"") for name, value in headers or ())
-        self.switch.room.take(size)
-        timestamp = record.timestamp or int(time.time() * 1000)
-        return record._replace(
-            timestamp=timestamp, headers=headers, size=size, context=contextvars.copy_context()
-        )
-
-    def release(self, record: _Record, header: Header, on_report: OnReport) -> None:
-        assert record.context is not None
-        try:
-            record.context.run(self.queue, record, header, on_report)
-        except KafkaException as refusal:
-            self.switch.fail(record, refusal.args[0])
-            text = "a record for new partition %d of %r was refused: %s"
-            self.switch.notices.say(logging.ERROR, text, record.partition, record.topic, refusal.args[0])
-        else:
-            self.switch.room.give_back(record.size)
-
-    def on_cleared(self, since: float) -> None:
-        text = "topic %r: records for its new partitions waited up to %.3f s"
-        self.switch.notices.say(logging.INFO, text, self.grown.topic, time.monotonic() - since)
+    def _tell_of_wait(self, track: Track) -> None:
+        since = track.held_since
+        if track.holds.has_records and since is None:
+            track.held_since = now()
+        elif since is not None and not track.holds.has_records:
+            text = "topic %r: records that may move to new partitions waited up to %.3f s"
+            level = logging.WARNING if track.is_wait_told else logging.INFO
+            self._notices.say(level, text, track.topic, now() - since)
+            track.held_since, track.is_wait_told = None, False
+        elif since is not None and not track.is_wait_told and now() - since > _QUIET_WAIT:
+            track.is_wait_told = True
+            text = "topic %r: %d record(s) are held, because %s"
+            self._notices.say(logging.WARNING, text, track.topic, len(track.holds), track.why_held(now()))

@@ -11,7 +11,7 @@ from partitioners.settings.client import number_in
 
 
 class TransactionState:
-    """What librdkafka would know, if records that are held for new partitions had reached it."""
+    """What librdkafka would know, if records that are held had reached it."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.is_transactional = bool(config.get("transactional.id"))

@@ -10,21 +10,27 @@ from typing import Any
 from confluent_kafka import KafkaError, cimpl
 
 from partitioners._native.send.route import Route
-from partitioners.cluster import topics
+from partitioners.cluster import retry, topics
 from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError, MetadataError, reason_for
 from partitioners.producer.agenda import Agenda
 from partitioners.producer.describer import Describer
+from partitioners.producer.fencer import Fencer
+from partitioners.producer.leaseholder import Office
+from partitioners.producer.leaseholders import Leaseholders
 from partitioners.producer.notices import Notices
 from partitioners.producer.routes import Routes, Topic
 from partitioners.producer.steering import Steering
+from partitioners.producer.switch import Switch
+from partitioners.producer.tail import Tail
 from partitioners.producer.topic import TopicView
 from partitioners.producer.worker import Worker
 from partitioners.settings.client import linger_ms, number_in, rack
 from partitioners.strategies.choice import DEFAULT_MAX_BLOCK_MS
 from partitioners.strategies.per_topic import PerTopic
 
-_DEFAULT_INTERVAL_MS = 300_000
+_INTERVAL, _DEFAULT_INTERVAL_MS = "topic.metadata.refresh.interval.ms", 300_000
+_LEAST_GAP = 0.1
 _STALE_ROUTE = (
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
@@ -46,6 +52,7 @@ class Watcher:
         side: SideClient,
         strategies: PerTopic,
         routes: Routes,
+        switch: Switch,
         notices: Notices,
         config: Mapping[str, Any],
     ) -> None:
@@ -56,12 +63,17 @@ class Watcher:
         )
         self._changed = threading.Condition()
         self._topics: dict[str, Topic] = {}
-        interval_ms = number_in(config, "topic.metadata.refresh.interval.ms", _DEFAULT_INTERVAL_MS)
+        interval_ms = number_in(config, _INTERVAL, _DEFAULT_INTERVAL_MS)
         self._agenda = Agenda(interval_ms / 1000)
         # Not a method, or a dropped producer's threads would last until the next garbage collection.
         self._on_news = functools.partial(_on_news, routes, self._agenda, self._changed)
-        self._describer = Describer(side, self._changed, self._on_news, notices)
         self._refresher = Worker("partitioners-refresh", self._refresh_next, notices.on_failure)
+        self._refresh = refresh = functools.partial(_refresh, self._agenda, self._changed, self._refresher)
+        sweeps = config.get(_INTERVAL) is None
+        self._describer = Describer(side, self._changed, self._on_news, notices, refresh if sweeps else None)
+        self._fencer = Fencer(side, switch, notices)
+        shared = side, Tail(side, notices), switch, routes, strategies, notices
+        self.leases = Leaseholders(Office(*shared, self._changed, self._on_news, refresh), config)
         self._refresher.start()
 
     def wait_for(self, name: str) -> Route:
@@ -95,19 +107,22 @@ class Watcher:
     def refresh_soon(self, name: str) -> None:
         with self._changed:
             if name in self._topics:
-                self._agenda.bring_forward(name)
-                self._refresher.poke()
+                self._refresh(name, retry.LONGEST_PAUSE)
 
     def stop(self) -> None:
         """Return once no request is running on the producer's handle, and none will."""
         self._refresher.stop()
         with self._changed:
             self._changed.notify_all()
+        self.leases.stop()
+        self._fencer.stop()
         self._describer.stop()
+        self._fencer.join()
         self._refresher.join()
 
     def _want(self, name: str, fresh_wait: float | None = None) -> Topic:
-        strategy, say = self._strategies.get(name), self._notices.say
+        strategy = None if self._strategies.is_managed(name) else self._strategies.get(name)
+        say = self._notices.say
         fresh = Topic(TopicView(name, say), strategy, self._steering(self._strategies.keyless(name)))
         with self._changed:
             topic, now = self._topics.setdefault(name, fresh), time.monotonic()
@@ -118,6 +133,8 @@ class Watcher:
                 patience = self._strategies.max_block(name) if fresh_wait is None else fresh_wait
                 self._agenda.begin_wait(name, now, patience)
                 self._refresher.poke()
+            if strategy is None:
+                self.leases.want(topic)
             return topic
 
     def _wait(self, topic: Topic) -> Route:
@@ -131,8 +148,12 @@ class Watcher:
                     raise RuntimeError("Producer has been closed")
                 if route is None and topic.misfit is not None:
                     raise ConfigError(f"topic {name!r}: {topic.misfit}")
+                if topic.obstacle is not None:
+                    raise topic.obstacle()
                 error = topic.view.error
-                if left <= 0 and topic.view.usable:  # only the cleanup policy or the racks are missing
+                if left <= 0 and topic.view.usable and topic.strategy is None and not topic.count:
+                    self._raise_for_managed(topic)
+                elif left <= 0 and topic.view.usable:  # only the cleanup policy or the racks are missing
                     self._routes.publish(topic)
                     if name not in self._routes.by_topic and topic.misfit is None:
                         raise RuntimeError("Producer has been closed")
@@ -141,6 +162,22 @@ class Watcher:
                     raise MetadataError(name, error or KafkaError._TIMED_OUT)
                 else:
                     self._changed.wait(left)
+
+    def _raise_for_managed(self, topic: Topic) -> None:
+        """Unless only the racks are missing."""
+        name = topic.view.name
+        if topic.plan is None:
+            error = MetadataError(name, KafkaError._TIMED_OUT, "stored placement")
+            error.add_note(self.leases.trouble(name) or "The first lease is still being written")
+            raise error
+        if topic.plan.count > topic.view.count:
+            raise ConfigError(
+                f"topic {name!r} has {topic.view.count} partitions, and its stored placement is for "
+                f"{topic.plan.count}. Grow it, or store another with `partitioners apply`"
+            )
+        self._routes.publish(topic)
+        if not topic.count:
+            raise RuntimeError("Producer has been closed")
 
     def _refresh_next(self) -> float | None:
         with self._changed:
@@ -171,6 +208,14 @@ class Watcher:
                 self._agenda.on_answer(topic.view.name, now)
                 self._describer.on_reply(topic, now)
             self._on_news(topic)
+
+
+def _refresh(
+    agenda: Agenda, changed: threading.Condition, refresher: Worker, name: str, gap: float = _LEAST_GAP
+) -> None:
+    with changed:
+        agenda.bring_forward(name, gap)
+    refresher.poke()
 
 
 def _on_news(routes: Routes, agenda: Agenda, changed: threading.Condition, topic: Topic) -> None:

@@ -33,13 +33,25 @@ class Worker:
         self._step = weakref.WeakMethod(step, self._pokes.put)
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._stepping = threading.Lock()
+        self._first = threading.Lock()
         self.stopped = False
         #: The interpreter is exiting, so `step` should do only what a caller is waiting for.
         self.exiting = False
 
+    @property
+    def was_woken(self) -> bool:
+        return self._first.locked()
+
     def start(self) -> None:
         self._thread.start()
         _running.add(self)
+
+    def wake(self) -> None:
+        """As `poke`, for a thread that starts only when it is first needed."""
+        if self._first.acquire(blocking=False):
+            with contextlib.suppress(RuntimeError):  # the interpreter is exiting
+                self.start()
+        self.poke()
 
     def poke(self) -> None:
         self._pokes.put(None)

@@ -14,6 +14,7 @@ from partitioners.strategies.native import Strategy
 from partitioners.strategies.own_code import name_of
 
 DEFAULT_MAX_BLOCK_MS = 10_000
+_SHORTEST_LEASE_MS, DEFAULT_LEASE_MS, LONGEST_LEASE_MS = 1000, 30_000, 300_000
 
 _REQUIRED = (
     "the setting 'partitioner' is required, because any default would move someone's keys. Use 'java' to "
@@ -55,9 +56,9 @@ class Choice:
             self._take_strategy(source)
 
     def _take_lease(self) -> None:
-        lease_ms = self._settings.pop("lease.ms", None)
-        self.lease_ms = (
-            None if lease_ms is None else values.integer("partitioner.lease.ms", lease_ms, least=0)
+        lease_ms = self._settings.pop("lease.ms", DEFAULT_LEASE_MS)
+        self.lease_ms = values.integer(
+            "partitioner.lease.ms", lease_ms, least=_SHORTEST_LEASE_MS, most=LONGEST_LEASE_MS
         )
         for setting in self._settings:
             raise ConfigError(
@@ -90,10 +91,13 @@ class Choice:
         self.order, self.fields = sample.order, sample.fields
         self.is_steerable = self._built_in and sample.is_steerable
 
-    def sample(self) -> Strategy:
-        """Return a strategy to ask about settings and counts, without building a user's class."""
+    def refuse_if_managed(self) -> None:
         if self.is_managed:
             raise ConfigError(_ONLY_PRODUCERS)
+
+    def sample(self) -> Strategy:
+        """Return a strategy to ask about settings and counts, without building a user's class."""
+        self.refuse_if_managed()
         return self.build(None) if self._built_in else custom.check(self._source, self._settings)
 
     def canonical_settings(self) -> dict[str, Any]:
@@ -105,8 +109,7 @@ class Choice:
         }
 
     def build(self, topic: str | None) -> Strategy:
-        if self.is_managed:
-            raise ConfigError(_ONLY_PRODUCERS)
+        self.refuse_if_managed()
         if self._built_in:
             built: Strategy = self._source(topic, self._settings)
             return built

@@ -4,7 +4,9 @@ import threading
 from contextlib import ExitStack
 
 from partitioners.settings.keyless import OFF, KeylessSettings
+from partitioners.strategies.choice import Choice
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.placement import Placement
 from partitioners.strategies.settings import Settings
 
 
@@ -12,15 +14,29 @@ class PerTopic:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._built: dict[str, Strategy] = {}
+        self._stored: list[Strategy] = []
         self._lock = threading.RLock()
 
+    def is_managed(self, topic: str) -> bool:
+        return self._choice(topic).is_managed
+
     def get(self, topic: str) -> Strategy:
-        if not isinstance(topic, str):
-            raise TypeError(f"topic must be a str, not {type(topic).__name__}")
+        choice = self._choice(topic)
         with self._lock:
             if topic not in self._built:
-                self._built[topic] = self._settings.choice_for(topic).build(topic)
+                self._built[topic] = choice.build(topic)
             return self._built[topic]
+
+    def build(self, placement: Placement, topic: str) -> Strategy:
+        """Return a managed topic's next partitioner."""
+        built = placement.build(topic)
+        if hasattr(built, "own"):  # no other has anything to close
+            with self._lock:
+                self._stored.append(built)
+        return built
+
+    def lease_ms(self, topic: str) -> int:
+        return self._settings.choice_for(topic).lease_ms
 
     def max_block(self, topic: str) -> float:
         return self._settings.choice_for(topic).max_block_ms / 1000
@@ -32,6 +48,13 @@ class PerTopic:
     def close(self) -> None:
         """Close each partitioner once, even if topics share it or another one raises."""
         with self._lock, ExitStack() as closing:
-            distinct = {id(getattr(built, "own", built)): built for built in self._built.values()}
+            distinct = {
+                id(getattr(built, "own", built)): built for built in (*self._built.values(), *self._stored)
+            }
             for built in distinct.values():
                 closing.callback(built.close)
+
+    def _choice(self, topic: str) -> Choice:
+        if not isinstance(topic, str):
+            raise TypeError(f"topic must be a str, not {type(topic).__name__}")
+        return self._settings.choice_for(topic)

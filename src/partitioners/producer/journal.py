@@ -1,0 +1,146 @@
+"""One managed topic's placement topic, as its producer reads and writes it."""
+
+import logging
+import queue
+import time
+import uuid
+from collections.abc import Callable
+
+from confluent_kafka import KafkaError, KafkaException
+
+from partitioners.cluster import logs, offsets, topics
+from partitioners.cluster.logs import Record
+from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.errors import ConfigError, reason_for
+from partitioners.moves import changes, leases
+from partitioners.moves.changes import CHANGES, LEASES, Abort, Changes, Propose
+from partitioners.moves.leases import Lease
+from partitioners.producer.notices import Notices
+from partitioners.producer.tail import Tail
+
+# The latest entries nearly always include the cut in force.
+_FIRST_READ = 64
+_STOP_CHECK = 0.05
+
+
+class Journal:
+    """For one thread, which `on_record` wakes. Calls raise `KafkaException` for what may pass."""
+
+    def __init__(
+        self, topic: str, side: SideClient, tail: Tail, notices: Notices, on_record: Callable[[], None]
+    ) -> None:
+        self.name = changes.placement_topic(topic)
+        self.state = Changes()
+        self.is_stopped = False
+        self._topic, self._side, self._tail, self._notices = topic, side, tail, notices
+        self._on_record = on_record
+        self._inbox: queue.SimpleQueue[Record] | None = None
+
+    def check(self) -> None:
+        """Raise `ConfigError` unless the topic is there and may be used."""
+        self._tail.wake()
+        reply = topics.partitions(self._side, self.name)
+        reason = None if reply.error is None else reason_for(reply.error)
+        if reason == "forbidden":
+            raise self._forbidden()
+        if reason in ("missing", "invalid") or (reason is None and reply.count <= LEASES):
+            self._inbox = None
+            raise self._unmanaged()
+        if reply.error is not None:
+            raise topics.unavailable(
+                f"the topic {self.name!r} is out of reach: {KafkaError(reply.error).str()}"
+            )
+
+    def write(self, lease: Lease, patience: float) -> Record:
+        try:
+            return logs.append(self._side, self.name, LEASES, leases.KEY, lease.encode(), patience)
+        except KafkaException as error:
+            if reason_for(error.args[0].code()) == "forbidden":
+                raise self._forbidden() from None
+            raise
+
+    def abort(self, proposal: Propose, reason: str) -> None:
+        entry = Abort(base=proposal.base, change=proposal.offset, reason=reason)
+        logs.append(self._side, self.name, CHANGES, uuid.uuid4().bytes, entry.encode())
+
+    def catch_up(self) -> None:
+        """Read up to where the changes end now. Raises `ConfigError` if they hold no placement."""
+        end = offsets.high_watermarks(self._side, self.name, [CHANGES])[CHANGES]
+        self._tail.awaited.add(self.name)
+        try:
+            if self._inbox is None or end < self.state.position:  # it has been made again, or cut
+                self._start(end)
+            self._read(self._wait_for(self.state.position, end))
+        finally:
+            self._tail.awaited.discard(self.name)
+        if self.state.cut is None:
+            raise self._unmanaged()
+
+    def read(self) -> None:
+        """Bring `state` up to what has come."""
+        if self._inbox is not None:
+            self._read([self._inbox.get() for _ in range(self._inbox.qsize())])
+
+    def _start(self, end: int) -> None:
+        first = max(end - _FIRST_READ, 0)
+        try:
+            self._follow(first)
+            records = self._wait_for(first, end)
+            base = changes.last_base(records) if first else None
+            if first and (base is None or base < first):
+                self._follow(base or 0)
+                records = self._wait_for(base or 0, end)
+            self.state = Changes(base)
+            self._read(records)
+        except BaseException:
+            self._inbox = None
+            raise
+
+    def _follow(self, start: int) -> None:
+        inbox = self._inbox = queue.SimpleQueue()
+        wake = self._on_record
+
+        def on_record(record: Record) -> None:
+            inbox.put(record)
+            wake()
+
+        self._tail.follow(self.name, start, on_record)
+
+    def _wait_for(self, position: int, end: int) -> list[Record]:
+        assert self._inbox is not None
+        records: list[Record] = []
+        heard_at = time.monotonic()
+        self._tail.wake()
+        while position < end:
+            try:
+                records.append(self._inbox.get(timeout=_STOP_CHECK))
+                position, heard_at = records[-1].offset + 1, time.monotonic()
+            except queue.Empty:
+                if self.is_stopped or time.monotonic() > heard_at + TIMEOUT:
+                    self._inbox = None  # so that the next try fetches afresh
+                    problem = f"the topic {self.name!r} gives no records. Check that this client may Read it"
+                    raise topics.unavailable(problem) from None
+        return records
+
+    def _read(self, records: list[Record]) -> None:
+        try:
+            self.state.read(records)
+        except ValueError as error:
+            self._inbox = None
+            raise ConfigError(f"{self.name} [{CHANGES}] offset {self.state.position}: {error}") from None
+        while self.state.malformed:
+            offset, problem = self.state.malformed.popitem()
+            text = "%s [%d] offset %d is no change of placement, and is passed over: %s"
+            self._notices.say(logging.WARNING, text, self.name, CHANGES, offset, problem)
+
+    def _unmanaged(self) -> ConfigError:
+        return ConfigError(
+            f"topic {self._topic!r} has no stored placement for partitioner=managed to follow. Store the "
+            f"rule that it has now: partitioners apply {self._topic} -X partitioner=NAME"
+        )
+
+    def _forbidden(self) -> ConfigError:
+        return ConfigError(
+            f"partitioner=managed is not authorized for the topic {self.name!r}. Grant this client Read and "
+            "Write on it"
+        )
