@@ -1,9 +1,10 @@
 """The producer's switch to new partitions, on the real broker."""
 
 import dataclasses
+import json
 import logging
 import threading
-import time
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -16,7 +17,8 @@ from tests.support.clients import read_all
 
 STABLE = {"partitioner": "stable", "partitioner.base": 2}
 MOVES, STAYS = (next(k for k in map(str, range(99)) if create(STABLE).partition(k, 3) == p) for p in (2, 0))
-HEADER = [("partitioners.switch", b"1:2")]
+SWITCH = "partitioners.switch", b"1:2"
+HEADER = [SWITCH, "a fence"]
 
 
 @pytest.fixture
@@ -32,16 +34,27 @@ def grown(broker):
             producer.begin_transaction()
         producer.produce(topic, "old", MOVES)
         broker.grow_topic(topic, 3)
-        wait_until(
-            lambda: len(producer.partition_counts(topic)) == 3 and producer._Producer__switch.unsettled
-        )
+        wait_until(lambda: count_of(producer, topic) == 3)
         return producer, topic
 
     return build
 
 
+def count_of(producer, topic):
+    return producer.stats()["topics"][topic]["placement"]["partitions"]
+
+
 def on_new_partition(broker, topic):
-    return [(r.value(), r.headers()) for r in read_all(broker.bootstrap, topic) if r.partition() == 2]
+    return [
+        (r.value(), r.headers() and ["a fence" if h[0] == "partitioners.fence" else h for h in r.headers()])
+        for r in read_all(broker.bootstrap, topic)
+        if r.partition() == 2
+    ]
+
+
+def fences(records):
+    found = ((r.partition(), dict(r.headers() or ()).get("partitioners.fence")) for r in records)
+    return [(partition, json.loads(value)) for partition, value in found if value]
 
 
 def test_records_for_a_new_partition_wait_in_order_and_the_others_go_on(grown, broker):
@@ -120,7 +133,8 @@ def test_purge_reports_waiting_records(grown, broker):
     (producer, topic), reports = grown(), []
     producer.produce(topic, "purged", MOVES, on_delivery=lambda e, m: reports.append((e.code(), m.value())))
     producer.purge()
-    time.sleep(0.5)  # the stock call returns before librdkafka has purged, and would take the next record too
+    # The stock call returns before librdkafka has purged, and would take the next record too.
+    wait_until(lambda: producer.stats()["topics"][topic]["undelivered"] == 0)
     producer.produce(topic, "kept", MOVES)
     producer.close()
     assert (reports, on_new_partition(broker, topic)) == (
@@ -182,16 +196,15 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
     topic, placings, reports = broker.create_topic(3 if is_a_retry else 2), [], []
 
     def last_partition(key, partitions):
-        """While it decides on the old count, the producer refreshes, sees the growth, and ends its wait."""
+        """While it decides on the old count, the producer refreshes, sees the growth, and has nothing queued."""
         placings.append(partitions)
-        if partitions == 2:
+        if partitions == 2 and placings.count(2) == 1:
             refreshed = len(replies) + 2
             wait_until(lambda: len(replies) > refreshed)
             broker.grow_topic(topic, 4)
-            wait_until(lambda: len(producer.partition_counts(topic)) == 4 and len(replies) > refreshed)
-            wait_until(
-                lambda: producer._Producer__switch.unsettled and not producer._Producer__switch.waiting
-            )
+            wait_until(lambda: count_of(producer, topic) == 4)
+            refreshed = len(replies) + 2
+            wait_until(lambda: len(replies) > refreshed)
         elif partitions == 3:  # so librdkafka refuses partition 2, and the record is placed again
             broker.delete_topic(topic)
             broker.create_topic(2, topic)
@@ -212,4 +225,55 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
                 topic, key="k", on_delivery=lambda _, message: reports.append(message.partition())
             )
         assert producer.stats()["topics"][topic]["held"] == 1
-    assert (placings[-2:], reports) == ([2, 4], [1, 3])
+    assert (placings[-3:], reports) == ([2, 2, 4], [1, 3])
+
+
+def grow_with_keys_in_flight(broker, before, after, keys):
+    """Return the records of a producer that sends each key once before a growth under java, and once after."""
+    topic = broker.create_topic(before)
+    often = {"topic.metadata.refresh.interval.ms": 100, "linger.ms": 200}
+    with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java", **often}) as producer:
+        producer.prepare(topic)
+        producer.produce_batch(topic, [{"key": str(key), "value": "old"} for key in range(keys)])
+        broker.grow_topic(topic, after)
+        wait_until(lambda: count_of(producer, topic) == after)
+        producer.produce_batch(topic, [{"key": str(key), "value": "new"} for key in range(keys)])
+    return read_all(broker.bootstrap, topic)
+
+
+def test_keys_that_move_between_old_partitions_go_behind_one_fence_each(broker, caplog):
+    records = grow_with_keys_in_flight(broker, 4, 6, 200)
+    old = Counter(str(record.partition()) for record in records if record.value() == b"old")
+    assert sorted(partition for partition, _ in fences(records)) == list(range(6))
+    assert all(fence["after"][p] >= old[p] for _, fence in fences(records) for p in "0123")
+    home = {record.key(): record.partition() for record in records if record.value() == b"old"}
+    fenced_at = {r.partition(): r.offset() for r in records if r.headers()}
+    moved = [record for record in records if record.partition() != home[record.key()]]
+    assert len(moved) > 100
+    assert all(record.offset() >= fenced_at[record.partition()] for record in moved)
+    assert "also move between its old partitions" in caplog.text
+
+
+def test_a_long_fence_is_sent_once_and_the_others_name_its_record(broker):
+    records = grow_with_keys_in_flight(broker, 80, 81, 2000)
+    [(lead, _)] = [(partition, fence) for partition, fence in fences(records) if len(fence["after"]) == 80]
+    [offset] = [record.offset() for record in records if record.partition() == lead and record.headers()]
+    others = [fence["after"] for partition, fence in fences(records) if partition != lead]
+    assert others == [{str(lead): offset + 1}] * 80
+
+
+def test_by_default_every_count_is_looked_at_in_one_request(broker, monkeypatch):
+    names, asked, real = [broker.create_topic(2) for _ in range(5)], [], topics.describe
+    with Producer({"bootstrap.servers": broker.bootstrap, **STABLE}) as producer:
+        producer.prepare(*names)
+        monkeypatch.setattr(
+            topics, "describe", lambda side, what: asked.append(set(what)) or real(side, what)
+        )
+        refreshed, partitions = [], topics.partitions
+        monkeypatch.setattr(
+            topics, "partitions", lambda *what: refreshed.append(what[1]) or partitions(*what)
+        )
+        broker.grow_topic(names[3], 3)
+        wait_until(lambda: count_of(producer, names[3]) == 3, 30)
+    assert set(names) in asked
+    assert set(refreshed) == {names[3]}

@@ -64,6 +64,7 @@ def _key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
 
 def _refuse_unseen(client: str, settings: Settings, kinds: Collection[str]) -> None:
     for choice in settings.choices:
+        choice.refuse_if_managed()
         for setting, field in choice.fields.items():
             kind = field.name.partition(":")[0]
             if kind in kinds:

@@ -39,7 +39,8 @@ class Journal:
     def check(self) -> None:
         """Raise `ConfigError` unless the topic is there and may be used."""
         self._tail.wake()
-        reply = topics.partitions(self._side, self.name)
+        # On the writer, which would otherwise look for its first record's leader only once a second.
+        reply = topics.partitions(self._side, self.name, lister=self._side.writer().list_topics)
         reason = None if reply.error is None else reason_for(reply.error)
         if reason == "forbidden":
             raise self._forbidden()

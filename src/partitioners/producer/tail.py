@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from confluent_kafka import Consumer, TopicPartition
 
+from partitioners.cluster import topics
 from partitioners.cluster.logs import Record
 from partitioners.cluster.side import SideClient, blocking
 from partitioners.moves.changes import CHANGES
@@ -20,7 +21,7 @@ _SETTINGS = {
     "reconnect.backoff.max.ms": 1000,
 }
 _POLL, _POLL_WHILE_AWAITED = 0.1, 0.01
-_STOP_WAIT = 1.0
+_LOOK_UP = _STOP_WAIT = 1.0
 
 
 class Tail:
@@ -60,8 +61,11 @@ class Tail:
             topic, start, on_record = self._asked.get()
             if topic in self._readers:
                 consumer.incremental_unassign([TopicPartition(topic, CHANGES)])
+            topics.partitions(self._side, topic, _LOOK_UP, consumer.list_topics)  # or it would in a second
             consumer.incremental_assign([TopicPartition(topic, CHANGES, start)])
             self._readers[topic] = on_record
+        if not self._readers:
+            return None
         message = blocking(lambda: consumer.poll(_POLL_WHILE_AWAITED if self.awaited else _POLL))
         while message is not None:
             if message.error() is None:  # a lasting error shows when a lease is next renewed
