@@ -255,6 +255,7 @@ def _abort(driver: Driver, machine: cutting.Cutting, cause: BaseException) -> cu
     else:
         reason = "the tool was interrupted"
     try:
+        driver.finish_writing()
         return driver.run(machine.abort(reason))
     except (KafkaException, ConnectionError) as error:
         raise ConnectionError(

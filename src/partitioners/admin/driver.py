@@ -76,6 +76,10 @@ class Driver:
     def mute(self) -> None:
         self._progress = None
 
+    def finish_writing(self) -> None:
+        """A write that was interrupted is still on its way."""
+        self.side.writer().flush(PATIENCE)
+
     def run(self, machine: asking.Asking[T]) -> T:
         answer = None
         while True:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from confluent_kafka import KafkaException
-
 from partitioners.cluster import groups, offsets
 from partitioners.cluster.offsets import Position
 from partitioners.cluster.side import SideClient
@@ -22,7 +20,7 @@ class Readers:
         self.count = count
         self._side, self._config, self._topic = side, config, topic
         self._clients: dict[str, SideClient] = {}
-        #: The groups with no member assigned the topic, and no commit on it.
+        #: The groups that read other topics. They are looked at again if they are assigned this one.
         self._unrelated: set[str] = set()
         #: A group with no members runs if its commits move, as Flink's do: it assigns itself partitions.
         self._while_empty: dict[str, Mapping[int, int]] = {}
@@ -32,18 +30,21 @@ class Readers:
 
     def find(self) -> list[Group]:
         listed = groups.listed(self._side)
-        described = groups.members(self._side, [name for name in listed if listed[name]], self._topic)
-        self._forbidden |= {name for name, members in described.items() if members is None}
-        running = {name: members for name, members in described.items() if members is not None}
-        assigned = [name for name, members in running.items() if members.assigned]
-        others = sorted(listed.keys() - self._unrelated - self._forbidden - set(assigned))
-        stopped = [name for name in others if name not in running and name not in self._clients]
+        unknown = listed.keys() - self._unrelated - self._clients.keys()
+        stopped = sorted(name for name in unknown - self._forbidden if not listed[name])
         self._unchecked += len(stopped[_MOST_STOPPED:])
         self._unrelated.update(stopped[_MOST_STOPPED:])
-        names = assigned + [name for name in others if name not in self._unrelated]
+        asked = {name for name in listed if listed[name]}.union(stopped[:_MOST_STOPPED]) - self._forbidden
+        described = groups.members(self._side, asked, self._topic)
+        self._forbidden |= {name for name, members in described.items() if members is None}
+        for name, members in described.items():
+            if members is not None and members.assigned:
+                self._unrelated.discard(name)
+            elif members is not None and members.is_stable and name in unknown:
+                self._unrelated.add(name)
+        names = sorted(listed.keys() - self._unrelated - self._forbidden)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            found = pool.map(lambda name: self._group(name, running.get(name)), names)
-            return sorted((group for group in found if group is not None), key=lambda group: group.name)
+            return list(filter(None, pool.map(lambda name: self._group(name, described.get(name)), names)))
 
     def commits(self, name: str) -> dict[int, int]:
         return {partition: position.offset for partition, position in self._positions(name).items()}
@@ -65,13 +66,7 @@ class Readers:
 
     def _group(self, name: str, members: groups.Members | None) -> Group | None:
         is_assigned = members is not None and bool(members.assigned)
-        try:
-            positions = self._positions(name)
-        except KafkaException as error:
-            if is_assigned or not groups.is_forbidden(error):
-                raise
-            self._forbidden.add(name)
-            positions = {}
+        positions = self._positions(name)
         if not positions and not is_assigned:
             self._unrelated.add(name)
             self._clients.pop(name).close()

@@ -10,7 +10,8 @@ from confluent_kafka import KafkaException
 from partitioners.admin import placements
 from partitioners.admin.driver import Driver
 from partitioners.cluster.topics import ids_differ
-from partitioners.errors import MetadataError
+from partitioners.errors import ConfigError, MetadataError
+from partitioners.moves import reach
 from partitioners.moves.asking import FindLeases, Group, Groups, ReadLog, Watermarks
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Changes, Cut, Entry, Propose
 from partitioners.moves.plain_groups import PlainGroups, is_waited_for
@@ -78,7 +79,7 @@ def show(topic: str, settings: Mapping[str, Any]) -> Status:
         events = _events(entries, now_ms)
         warnings = _warnings(driver, changes, cut, now_ms)
         try:
-            groups = _groups(driver, cut, is_open=changes.open is not None)
+            groups = _groups(driver, cut, changes.open)
             warnings += driver.readers.warnings()
         except KafkaException as error:
             groups = []
@@ -151,15 +152,19 @@ def _producers(driver: Driver, proposal: Propose | None, now_ms: int) -> list[Li
     return sorted(found, key=lambda producer: producer.name)
 
 
-def _groups(driver: Driver, cut: Cut, *, is_open: bool) -> list[ReadingGroup]:
+def _groups(driver: Driver, cut: Cut, proposal: Propose | None) -> list[ReadingGroup]:
     groups: list[Group] = driver.ask(Groups())
     partitions = range(driver.found.count)
     lows, highs = driver.ask(Watermarks("low", partitions)), driver.ask(Watermarks("high", partitions))
     fence = {} if ids_differ(cut.topic_id, driver.topic_id) else cut.after
+    try:
+        sources = () if proposal is None else reach.of_change(cut.placement, proposal.placement).sources
+    except ConfigError:  # such as an entry point that is not installed here
+        sources = partitions
     waiting: dict[str, dict[int, int]] = {}
     for chosen, ends in (
         ([group for group in groups if group.obeys_fences], {p: fence[p] for p in fence if p in highs}),
-        ([group for group in groups if is_open and is_waited_for(group)], highs),
+        ([group for group in groups if is_waited_for(group)], {p: highs[p] for p in sources if p in highs}),
     ):
         judge = PlainGroups()
         judge.groups = {group.name: group for group in chosen}

@@ -8,10 +8,10 @@ import click
 
 from partitioners import admin, analysis
 from partitioners.admin.showing import stored_count
+from partitioners.analysis.eras import asks_for_stored
 from partitioners.cli import display, moving_reports, options
 from partitioners.moves.changes import LONGEST_TIMEOUT_MS, placement_topic
 from partitioners.moves.cutting import ASSIGN_TIMEOUT
-from partitioners.strategies.settings import Settings as Choices
 
 Settings = dict[str, Any]
 _SECONDS = click.FloatRange(1, LONGEST_TIMEOUT_MS // 1000)
@@ -146,7 +146,7 @@ def _status(outcome: admin.Outcome) -> int:
 
 
 def _grow_unmanaged(topic: str, to: int, settings: Settings, *, yes: bool, force: bool, as_json: bool) -> int:
-    if Choices(settings).choice_for(topic).is_managed:
+    if asks_for_stored(settings, topic):
         raise ValueError(
             f"the settings say managed, but no rule can be read from {placement_topic(topic)!r}. "
             "Store one with `partitioners apply`, or check your rights on that topic"

@@ -8,6 +8,7 @@ from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException
 from partitioners.cluster import topics
 from partitioners.cluster.side import TIMEOUT, SideClient, required
 
+_FORBIDDEN = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 _STOPPED = (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)
 
 
@@ -47,18 +48,11 @@ def members(side: SideClient, names: Collection[str], topic: str) -> dict[str, M
             assigned = frozenset(place.partition for place in places if place.topic == topic)
             if group.members:
                 found[name] = Members(assigned, group.state == ConsumerGroupState.STABLE)
-        elif is_forbidden(group):
+        elif group.args[0].code() in _FORBIDDEN:
             found[name] = None
         elif group.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
             raise group
     return found
-
-
-def is_forbidden(error: KafkaException) -> bool:
-    return error.args[0].code() in (
-        KafkaError.GROUP_AUTHORIZATION_FAILED,
-        KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    )
 
 
 def are_all_listed(side: SideClient) -> bool:

@@ -39,6 +39,8 @@ LISTENING = 0.2
 # A group that takes longer to pass the topic's end would keep keys held for as long.
 _CAUGHT_UP = 10.0
 _SLOW_POLL, _QUICK_POLL = 0.25, 0.01
+# Describing every group of a large cluster is costly.
+_LOOKS = 2.0
 _WRITES = 3
 UNLEASED_CURE = (
     "Move every writer to partitioner=managed, or pass --ignore-unleased if its order does not matter"
@@ -156,10 +158,15 @@ class Cutting:
         """Wait until the plain groups are nearly caught up, no lease is overdue, and no stranger shows."""
         self._lows = yield Watermarks("low", range(self._count))
         began = aimed_at = yield Now()
+        looked_at = began - 2 * _LOOKS
         first = aim = yield Watermarks("high", range(self._count))
         while True:
             yield from self._read_changes()
-            yield from self.groups.look(forget_stopped=True)
+            if (now := (yield Now())) - looked_at >= _LOOKS:
+                looked_at = now
+                yield from self.groups.look()
+            else:
+                yield from self.groups.read_commits(list(self.groups.groups))
             yield from self.roster.refresh()
             if not self.change.ignore_unleased and (surplus := (yield from self.strangers.surplus())):
                 raise ValueError(_unleased(surplus))
@@ -193,7 +200,7 @@ class Cutting:
         began = lacking_at = yield Now()
         while True:
             yield from self._read_changes()
-            yield from self.groups.look(forget_stopped=False)
+            yield from self.groups.look()
             now = yield Now()
             if lacking := self.groups.unassigned(added):
                 lacking_at, cause = now, f"the groups {some(lacking)} to be assigned the new partitions"
@@ -251,7 +258,7 @@ class Cutting:
             elif has_looked:
                 return
             else:
-                yield from self.groups.look(forget_stopped=False)  # one may have started meanwhile
+                yield from self.groups.look()  # one may have started meanwhile
             has_looked = not behind
 
     def look_for_strangers(self, ends: Mapping[int, int], ready_at: float) -> Asking[None]:

@@ -23,14 +23,14 @@ class PlainGroups:
         #: For a span that has been read: its first visible offset, or its end.
         self._visible: dict[tuple[int, range], int] = {}
 
-    def look(self, *, forget_stopped: bool) -> Asking[None]:
-        """A group that stops while keys are held may only be restarting, so it is not forgotten then."""
+    def look(self) -> Asking[None]:
+        """A group that has been seen running may only be restarting, so it is still waited for."""
         found: list[Group] = yield Groups()
-        kept = {} if forget_stopped else self.groups
-        self.groups = kept | {g.name: g for g in found if is_waited_for(g, self._ignored)}
         for group in found:
             if group.obeys_fences:
                 self.groups.pop(group.name, None)
+            elif group.name in self.groups or is_waited_for(group, self._ignored):
+                self.groups[group.name] = group
 
     def read_commits(self, names: Collection[str]) -> Asking[None]:
         for name in names:

@@ -69,10 +69,11 @@ class Roster:
         records = yield ReadLog(LEASES, self._position)
         now = yield Now()
         for record, lease in leases_in(records):
-            written_at = latest = now
+            stamped_at = self._marked_at + (record.at_ms - self._marker.at_ms) / 1000
             if record.offset < self._marker.offset:
-                written_at = self._marked_at - (self._marker.at_ms - record.at_ms) / 1000
-                latest = min(written_at + SKEW_MS / 1000, self._marked_at)
+                written_at, latest = stamped_at, min(stamped_at + SKEW_MS / 1000, self._marked_at)
+            else:
+                written_at, latest = max(stamped_at, self.read_at), now
             earlier = self.holders.get(lease.producer)
             ready = max(-1 if lease.ready is None else lease.ready, earlier.ready if earlier else -1)
             runs_out_at = latest + _DRIFT * lease.length_ms / 1000

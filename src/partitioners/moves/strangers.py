@@ -50,7 +50,7 @@ class Strangers:
         if not self._readings or self._has_lost_one():
             return 0
         counting = self._roster.live() if proposal is None else self._roster.unready(proposal)
-        counted_to = min((holder.written_at - ACK_DELAY for holder in counting), default=self._roster.read_at)
+        counted_to = min([self._roster.read_at, *(holder.written_at for holder in counting)]) - ACK_DELAY
         last = next((r for r in reversed(self._readings) if r.at <= counted_to), self._readings[0])
         spans = between(self._readings[0].ends, last.ends)
         offsets = sum(map(len, spans.values()))
