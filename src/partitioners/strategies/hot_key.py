@@ -78,6 +78,9 @@ class HotKey(Modular):
         reserved = {ranges[0].start for ranges in self._listed.values()} if self.mode == "isolate" else ()
         return [each for each in range(self._fixed_count or partitions) if each not in reserved]
 
+    def zones(self, partitions: int) -> list[dict[int, float]]:
+        return [dict.fromkeys(self.unreserved(partitions), 1.0)]
+
     def _own_home(self, routed: bytes, partitions: int) -> Home:
         if self.mode == "spread":
             return Home(range(partitions))

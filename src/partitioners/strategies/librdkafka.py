@@ -13,9 +13,10 @@ class ConsistentRandom(Modular):
 
     name = "consistent_random"
     takes = SPREADING
+    shortest_hashed = 1
 
     def _set_up(self) -> Crc32Rule:
-        return Crc32Rule(shortest_hashed=1)
+        return Crc32Rule(shortest_hashed=self.shortest_hashed)
 
 
 class Consistent(Modular):

@@ -159,6 +159,10 @@ class Strategy(Rule, Partitioner):
         partition = self._place_routed(routed, partitions, self._source_of("route.by") in own_fields)
         return Home(range(partitions) if partition is None else (partition,))
 
+    def zones(self, partitions: int) -> list[dict[int, float]]:
+        """Return the sets of partitions that a key may be moved within, with each partition's weight."""
+        return [dict.fromkeys(range(self._fixed_count or partitions), 1.0)]
+
     def _source_of(self, setting: str) -> object:
         """Tell fields apart. Two callables may share a name."""
         given = self.settings.get(setting)

@@ -50,6 +50,10 @@ class Region(Strategy):
         """Return the partitions of `*` on a topic with this many, or None if there is no such entry."""
         return self._pools(self._fixed_count or partitions)[-1] if None in self._names else None
 
+    def zones(self, partitions: int) -> list[dict[int, float]]:
+        pools = {pool[0]: pool for pool in self._pools(self._fixed_count or partitions)}
+        return [dict.fromkeys(pool, 1.0) for pool in pools.values()]
+
     def _pools(self, partitions: int) -> Sequence[list[int]]:
         return self._apportion(self._shares, partitions) if self._shares else self._as_listed(partitions)
 

@@ -45,6 +45,14 @@ class Weighted(Strategy):
         return WeightedRule()
 
     def _lay_out(self, partitions: int) -> Slots:
+        weights = self._weights(partitions)
+        return Slots(partitions, _table(weights), _keyless_round(weights))
+
+    def zones(self, partitions: int) -> list[dict[int, float]]:
+        weights = self._weights(self._fixed_count or partitions)
+        return [{partition: weight for partition, weight in enumerate(weights) if weight}]
+
+    def _weights(self, partitions: int) -> tuple[float, ...]:
         assignments.check_size(self.name, partitions)
         given: dict[int, float] = {}
         for entry, ranges, weight in self._listed:
@@ -59,7 +67,7 @@ class Weighted(Strategy):
         weights = tuple(given.get(partition, self._others or 0.0) for partition in range(partitions))
         if not any(weights):
             raise self._all_zero()
-        return Slots(partitions, _table(weights), _keyless_round(weights))
+        return weights
 
     def _growth(self, before: int, after: int) -> Movement:
         # Listed partitions are all old ones, so the new ones have the weight of "*".
