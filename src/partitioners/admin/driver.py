@@ -149,8 +149,10 @@ class Driver:
         try:
             add_partitions(self.side, self.topic, count)
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.INVALID_PARTITIONS:  # another tool was first
-                raise
+            if (code := error.args[0].code()) != KafkaError.INVALID_PARTITIONS:  # another tool was first
+                cure = ". Grant this login Alter on it" * (code == KafkaError.TOPIC_AUTHORIZATION_FAILED)
+                problem = f"{self.topic!r} cannot be grown: {error.args[0].str()}{cure}"
+                raise KafkaException(KafkaError(code, problem)) from error
         wait_for_leaders(self.side, self.topic, count)
         self.readers.count = count
         self.connect()

@@ -26,10 +26,16 @@ _NEEDED = {
 _SEGMENTS = {"segment.ms": "600000"}
 
 
+class Forbidden(ValueError):
+    """So it cannot be told whether the topic is managed."""
+
+
 def exists(side: SideClient, topic: str) -> bool:
-    """Raises `MetadataError` if that cannot be told."""
+    """Raises `Forbidden` or `MetadataError` if that cannot be told."""
     name = placement_topic(topic)
     reply = topics.partitions(side, name, PATIENCE)
+    if reply.error is not None and reason_for(reply.error) == "forbidden":
+        raise Forbidden(f"{name!r} is forbidden. Grant this login Read on it, and for a change also Write")
     if reply.error is not None and reason_for(reply.error) not in ("missing", "invalid"):
         raise MetadataError(name, reply.error)
     return reply.error is None
@@ -42,8 +48,8 @@ def create(side: SideClient, topic: str, replicas: int) -> None:
         create_topic(side, NewTopic(name, PARTITIONS, replicas, config=config))
     except KafkaException as error:
         raise ValueError(
-            f"{name!r} cannot be created: {error.args[0].str()}. Have it created with {PARTITIONS} "
-            f"partitions, {replicas} replica(s) and {_listed(config)}"
+            f"{name!r} cannot be created: {error.args[0].str().rstrip('.')}. Have it created with "
+            f"{PARTITIONS} partitions, {replicas} replica(s) and {_listed(config)}"
         ) from error
     wait_for_leaders(side, name, 1)
 

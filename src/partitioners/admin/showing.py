@@ -10,7 +10,7 @@ from confluent_kafka import KafkaException
 from partitioners.admin import placements
 from partitioners.admin.driver import Driver
 from partitioners.cluster.topics import ids_differ
-from partitioners.errors import ConfigError, MetadataError
+from partitioners.errors import ConfigError
 from partitioners.moves import reach
 from partitioners.moves.asking import FindLeases, Group, Groups, ReadLog, Watermarks
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Changes, Cut, Entry, Propose
@@ -103,9 +103,7 @@ def stored_count(topic: str, settings: Mapping[str, Any]) -> int | None:
     with Driver(topic, settings) as driver:
         try:
             cut = _changes(driver)[0].cut
-        except MetadataError as error:
-            if error.reason != "forbidden":
-                raise
+        except placements.Forbidden:
             return None
     return None if cut is None else cut.placement.partitions
 
