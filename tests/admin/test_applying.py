@@ -1,5 +1,6 @@
 """`apply` and `show` on the real broker."""
 
+import itertools
 import time
 
 import pytest
@@ -146,6 +147,26 @@ def test_fresh_records_can_show_a_writer_with_no_lease(managed, partitioner, sig
     with pytest.raises(ValueError, match=f"has no lease.*{sign}"):
         managed.apply(JAVA, force=True)
     assert managed.apply(JAVA, ignore_unleased=True).status == "cut"
+
+
+def test_the_leases_of_real_producers_account_for_their_traffic_and_no_other(managed):
+    def keep_sending(producer):
+        numbers = itertools.count()
+        managed.repeat(lambda: producer.produce(managed.topic, key=str(next(numbers))))
+
+    for _ in range(2):
+        settings = managed.servers | {"partitioner": "managed", "partitioner.lease.ms": 2000}
+        keep_sending(managed.enter_context(partitioners.Producer(settings)))
+    wait_until(lambda: [producer.sent > 0 for producer in managed.show().producers] == [True, True])
+    assert managed.apply(JAVA).status == "cut"
+    keep_sending(Producer(managed.servers | {"partitioner": "murmur2"}))
+    before = sum(managed.ends())
+    wait_until(lambda: sum(managed.ends()) > before + 100)
+    try:
+        reason = managed.apply(CRC32).reason
+    except ValueError as refusal:
+        reason = str(refusal)
+    assert "a writer with no lease" in reason
 
 
 def test_a_moving_record_in_the_hold_aborts_it(managed):

@@ -45,7 +45,9 @@ _WRITES = 3
 UNLEASED_CURE = (
     "Move every writer to partitioner=managed, or pass --ignore-unleased if its order does not matter"
 )
-_GROUP_CURE = "Let it catch up, raise --timeout, or give up its order with --ignore-group"
+_GROUP_CURE = (
+    "Let it catch up, end any open transaction, raise --timeout, or give up its order with --ignore-group"
+)
 
 
 @dataclass(frozen=True)
