@@ -196,7 +196,7 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
     topic, placings, reports = broker.create_topic(3 if is_a_retry else 2), [], []
 
     def last_partition(key, partitions):
-        """While it decides on the old count, the producer refreshes, sees the growth, and has nothing queued."""
+        """While it decides on the old count, the producer sees the growth, with nothing queued."""
         placings.append(partitions)
         if partitions == 2 and placings.count(2) == 1:
             refreshed = len(replies) + 2
@@ -229,7 +229,7 @@ def test_a_record_that_is_placed_across_a_growth_is_waited_for(broker, is_a_retr
 
 
 def grow_with_keys_in_flight(broker, before, after, keys):
-    """Return the records of a producer that sends each key once before a growth under java, and once after."""
+    """Return the records of a producer that sends each key before a growth under java, and after it."""
     topic = broker.create_topic(before)
     often = {"topic.metadata.refresh.interval.ms": 100, "linger.ms": 200}
     with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java", **often}) as producer:
