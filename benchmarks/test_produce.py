@@ -7,6 +7,8 @@ import pytest
 
 import partitioners
 from benchmarks.workloads import STRATEGIES, regional_keys, uuid_keys
+from partitioners.moves.changes import Cut, rule_of
+from partitioners.strategies import Placement
 
 KEYS = uuid_keys(5_000)
 VALUE = bytes(100)
@@ -82,6 +84,24 @@ def test_produce_with_other_strategies(race, name):
 @pytest.mark.parametrize("name", ["consistent_random", "sarama", "murmur3", "kafkajs_legacy", "round_robin"])
 def test_produce_as_other_clients(race, name):
     race_stock(race, f"`Producer.produce`, `{name}`", produces, 2, {"partitioner": name})
+
+
+def test_managed(race):
+    """The dearest steady state: after a change, with a fence owed to a partition that gets no record."""
+    rule = rule_of(Placement({"partitioner": "java", "partitioner.partitions": 11}, 12))
+    cut = Cut(base=None, change=None, rule=rule, topic_id="", after={0: 1}, fenced=[*range(12)])
+    names = "`produce`, `managed`", "the same rule by name"
+    with partitioners.testing.cluster({"orders": 12, "orders.placement": 2}, brokers=1) as bootstrap:
+        shared = {"bootstrap.servers": bootstrap, "linger.ms": 5000}
+        with (
+            partitioners.Producer(shared | {"partitioner": "managed"}) as managed,
+            partitioners.Producer(shared | rule["settings"]) as named,
+        ):
+            named.produce("orders.placement", cut.encode(), partition=0)
+            named.flush()
+            runs = dict(zip(names, map(produces, (managed, named)), strict=True))
+            race.run(runs, items=len(KEYS), rounds=200, between=lambda: (managed.flush(), named.flush()))
+    race.compare(*names, 0.95)
 
 
 def test_produce_with_a_header(race):

@@ -34,7 +34,7 @@ class Journal:
         self.is_stopped = False
         self._topic, self._side, self._tail, self._notices = topic, side, tail, notices
         self._on_record = on_record
-        self._inbox: queue.SimpleQueue[Record] | None = None
+        self._inbox: queue.SimpleQueue[Record | None] | None = None
 
     def check(self) -> None:
         """Raise `ConfigError` unless the topic is there and may be used."""
@@ -80,7 +80,7 @@ class Journal:
     def read(self) -> None:
         """Bring `state` up to what has come."""
         if self._inbox is not None:
-            self._read([self._inbox.get() for _ in range(self._inbox.qsize())])
+            self._read([self._next() for _ in range(self._inbox.qsize())])
 
     def _start(self, end: int) -> None:
         first = max(end - _FIRST_READ, 0)
@@ -101,27 +101,33 @@ class Journal:
         inbox = self._inbox = queue.SimpleQueue()
         wake = self._on_record
 
-        def on_record(record: Record) -> None:
+        def on_record(record: Record | None) -> None:
             inbox.put(record)
             wake()
 
         self._tail.follow(self.name, start, on_record)
 
     def _wait_for(self, position: int, end: int) -> list[Record]:
-        assert self._inbox is not None
         records: list[Record] = []
         heard_at = time.monotonic()
         self._tail.wake()
         while position < end:
             try:
-                records.append(self._inbox.get(timeout=_STOP_CHECK))
+                records.append(self._next())
                 position, heard_at = records[-1].offset + 1, time.monotonic()
             except queue.Empty:
                 if self.is_stopped or time.monotonic() > heard_at + TIMEOUT:
                     self._inbox = None  # so that the next try fetches afresh
-                    problem = f"the topic {self.name!r} gives no records. Check that this client may Read it"
+                    problem = f"the topic {self.name!r} gives no records"
                     raise topics.unavailable(problem) from None
         return records
+
+    def _next(self) -> Record:
+        assert self._inbox is not None
+        if (record := self._inbox.get(timeout=_STOP_CHECK)) is None:
+            self._inbox = None
+            raise self._forbidden()
+        return record
 
     def _read(self, records: list[Record]) -> None:
         try:
@@ -137,7 +143,8 @@ class Journal:
     def _unmanaged(self) -> ConfigError:
         return ConfigError(
             f"topic {self._topic!r} has no stored placement for partitioner=managed to follow. Store the "
-            f"rule that it has now: partitioners apply {self._topic} -X partitioner=NAME"
+            f"rule that it has now: partitioners apply {self._topic} -X partitioner=NAME. Or give it a "
+            "strategy of its own in partitioner.topics"
         )
 
     def _forbidden(self) -> ConfigError:

@@ -2,12 +2,14 @@
 
 import queue
 from collections.abc import Callable
+from typing import TypeAlias
 
 from confluent_kafka import Consumer, TopicPartition
 
 from partitioners.cluster import topics
 from partitioners.cluster.logs import Record
 from partitioners.cluster.side import SideClient, blocking
+from partitioners.errors import reason_for
 from partitioners.moves.changes import CHANGES
 from partitioners.producer.notices import Notices
 from partitioners.producer.worker import Worker
@@ -22,6 +24,8 @@ _SETTINGS = {
 }
 _POLL, _POLL_WHILE_AWAITED = 0.1, 0.01
 _LOOK_UP = _STOP_WAIT = 1.0
+#: Is given each record, or None if the topic may not be read.
+Reader: TypeAlias = Callable[[Record | None], None]
 
 
 class Tail:
@@ -30,15 +34,15 @@ class Tail:
         self.awaited: set[str] = set()
         self._side = side
         self._consumers: list[Consumer] = []
-        self._asked: queue.SimpleQueue[tuple[str, int, Callable[[Record], None]]] = queue.SimpleQueue()
-        self._readers: dict[str, Callable[[Record], None]] = {}
+        self._asked: queue.SimpleQueue[tuple[str, int, Reader]] = queue.SimpleQueue()
+        self._readers: dict[str, Reader] = {}
         self._worker = Worker("partitioners-tail", self._step, notices.on_failure, _closer(self._consumers))
 
     def wake(self) -> None:
         """Connect, if it has not."""
         self._worker.wake()
 
-    def follow(self, topic: str, start: int, on_record: Callable[[Record], None]) -> None:
+    def follow(self, topic: str, start: int, on_record: Reader) -> None:
         """Give the topic's changes from `start` on to `on_record`, and no more to an earlier one."""
         self._asked.put((topic, start, on_record))
         self.wake()
@@ -68,8 +72,10 @@ class Tail:
             return None
         message = blocking(lambda: consumer.poll(_POLL_WHILE_AWAITED if self.awaited else _POLL))
         while message is not None:
-            if message.error() is None:  # a lasting error shows when a lease is next renewed
-                self._readers[message.topic() or ""](Record.of(message))
+            reader, error = self._readers.get(message.topic() or ""), message.error()
+            # Any other error that lasts shows when a lease is next renewed.
+            if reader and (error is None or reason_for(error.code()) == "forbidden"):
+                reader(None if error else Record.of(message))
             message = consumer.poll(0)
         return 0
 
