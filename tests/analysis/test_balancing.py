@@ -113,9 +113,14 @@ def test_pins_do_not_pile_up_as_tenants_come_and_go():
 
 
 def test_there_is_a_limit_to_their_number_and_length():
-    kept = {b"kept%d" % number: (0,) for number in range(MOST_PINS - 20)}
+    kept = {b"kept%d" % number: (0,) for number in range(MOST_PINS - 5)}
     assert len(plan(in_turn(60), 12, kept, keep=kept).pins) <= MOST_PINS
     assert not plan([key * 40 for key in in_turn(60)], 12).moves
+
+
+def test_with_more_keys_than_pins_the_right_ones_are_moved():
+    keys = in_turn(1500, 200)
+    assert judge(keys, 300, plan(keys, 300).pins) < 1.25 < 2 < judge(keys, 300)
 
 
 def test_at_the_limit_the_lightest_pins_make_room_for_heavy_keys():
@@ -194,7 +199,7 @@ def test_packing_keeps_its_word_and_is_near_the_best_of_all_ways(keys, fixed):
         return max(fixed[p] + sum(k[0] for k, s in zip(keys, seats, strict=True) if s == p) for p in range(3))
 
     pieces = [Piece(load, b"%d" % number, home) for number, (load, home) in enumerate(keys)]
-    packing = Packing(dict.fromkeys(range(3), 1.0), dict(enumerate(fixed)), pieces)
+    packing = Packing(dict.fromkeys(range(3), 1.0), dict(enumerate(fixed)), pieces, most_moves=6)
     level = packing.lowest_level()
     moves = packing.moves_to(level)
     assert peak([moves.get(piece.key, piece.partition) for piece in pieces]) <= level + 1e-6

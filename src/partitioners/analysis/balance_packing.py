@@ -19,9 +19,12 @@ class Piece(NamedTuple):
 
 
 class Packing:
-    def __init__(self, zone: Zone, fixed: Mapping[int, float], pieces: Sequence[Piece]) -> None:
+    def __init__(
+        self, zone: Zone, fixed: Mapping[int, float], pieces: Sequence[Piece], most_moves: int
+    ) -> None:
         """`fixed` is the load that cannot move."""
         self._zone, self._pieces = zone, sorted(pieces, reverse=True)
+        self._most_moves = most_moves
         self._fixed = {partition: fixed.get(partition, 0) for partition in zone}
         self._loads = dict(self._fixed)
         for piece in pieces:
@@ -42,9 +45,8 @@ class Packing:
         if any(self._fixed[partition] > limits[partition] for partition in limits):
             return None
         tries = self._displace(limits, self._shed(limits)), self._displace(limits, {})
-        return min(
-            (self._pruned(limits, moves) for moves in tries if moves is not None), key=len, default=None
-        )
+        found = (self._pruned(limits, moves) for moves in tries if moves is not None)
+        return min((moves for moves in found if len(moves) <= self._most_moves), key=len, default=None)
 
     def _shed(self, limits: Zone) -> Moves:
         """Make the moves that displace nothing: the lightest key that is enough, or else the heaviest."""

@@ -23,6 +23,7 @@ LEAST_RECORDS = 50
 #: With these two, a placement fits in one Kafka record.
 MOST_PINS, _LONGEST_KEY = 1000, 256
 _ROOM_FOR_NEW = 100
+_MOST_CONSIDERED = 20_000
 # A key earns a pin with this many records and this much of an even share, and loses it under a quarter.
 _PIN_RECORDS, _PIN_SHARE, _COLD = 4, 0.005, 0.25
 # With less of its records in the later half of the sample, a key was a burst that has passed.
@@ -155,7 +156,7 @@ class _ZonePlanner:
         self._share = self._even * max(zone.values())
         self._least = max(_PIN_RECORDS, _PIN_SHARE * self._even * min(zone.values()))
         heavy = [key for key, count in self._whole.records.items() if count >= self._least]
-        self._heavy = sorted(heavy, key=lambda key: (-self._whole.records[key], key))
+        self._heavy = sorted(heavy, key=lambda key: (-self._whole.records[key], key))[:_MOST_CONSIDERED]
 
     def choose(self, least_gain: float) -> tuple[Verdict, _NewPins]:
         pins, zone = dict(self._pins), self._zone
@@ -252,16 +253,15 @@ class _ZonePlanner:
         return plans
 
     def _packing(self, pins: Pins) -> Packing:
-        fixed, pieces, unused = self._whole.loads(pins), [], MOST_PINS - len(pins)
+        fixed, pieces = self._whole.loads(pins), []
         for key in self._heavy:
             count, pool = self._whole.records[key], pins.get(key) or tuple(self._whole.homes[key])
             is_steady = self._later.records[key] >= count * _STEADY
-            may_pin = key in pins or (unused > 0 and len(key) <= _LONGEST_KEY)
+            may_pin = key in pins or len(key) <= _LONGEST_KEY
             if len(pool) == 1 and is_steady and may_pin and self._is_ours(key):
                 pieces.append(Piece(count, key, pool[0]))
                 fixed[pool[0]] -= count
-                unused -= key not in pins
-        return Packing(self._zone, fixed, pieces)
+        return Packing(self._zone, fixed, pieces, most_moves=max(MOST_PINS - len(pins), 0))
 
     def _splits(self, pins: Pins) -> Iterator[Pins]:
         """Yield the pins as they are, and then with the heaviest keys split ever more finely."""
