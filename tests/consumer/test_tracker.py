@@ -100,9 +100,9 @@ def test_one_stuck_record_does_not_stop_it():
 @pytest.mark.parametrize(
     ("text", "checkpoint"),
     [
-        ("kp1:7:4:0:0:d", Checkpoint(7, (), 4)),
-        ("kp1:7:4:1800000000:400:dAawC", Checkpoint(407, (7, 8, 308), 4, 1_800_000_000)),  # steps 01, AC 02
-        ("kp1:7:4:0:6:bFw==", Checkpoint(13, (7, 8, 9, 11), 4)),  # bits 00010111
+        ("kp1:7:04:0:0:d", Checkpoint(7, (), 4)),
+        ("kp1:7:04:1800000000:400:dAawC", Checkpoint(407, (7, 8, 308), 4, 1_800_000_000)),  # steps 01, AC 02
+        ("kp1:7:04:0:6:bFw==", Checkpoint(13, (7, 8, 9, 11), 4)),  # bits 00010111
     ],
 )
 def test_the_stored_format_is_pinned(text, checkpoint):

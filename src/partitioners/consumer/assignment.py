@@ -1,6 +1,6 @@
 """The partitions that a consumer holds, as they are adopted, replaced and given up."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -8,6 +8,7 @@ from partitioners.cluster.offsets import Place
 from partitioners.consumer.commits import Commits
 from partitioners.consumer.dispatch import Dispatcher
 from partitioners.consumer.errors import Fenced
+from partitioners.consumer.gatekeeper import Gatekeeper, Outlook
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
@@ -27,19 +28,21 @@ class Assignment:
         commits: Commits,
         identities: Identities,
         stopping: Stopping,
+        gatekeeper: Gatekeeper,
     ) -> None:
         self.partitions = partitions
         #: Those that were given up with a handler still running.
         self.straggling = straggling
         self._client, self._options, self._scheduler = client, options, scheduler
         self._dispatcher, self._commits, self._identities = dispatcher, commits, identities
-        self._stopping = stopping
+        self._stopping, self._gatekeeper = stopping, gatekeeper
 
-    def take(self, partitions: Collection[Partition]) -> None:
+    def take(self, partitions: Collection[Partition], outlooks: Mapping[str, Outlook]) -> None:
         """Answer a rebalance with these, and start on them."""
         self._assign(partitions)
         for partition in partitions:
             self._adopt(partition)
+        self._gatekeeper.on_assign(partitions, outlooks)
         # Without this, a crash under `latest` would skip whatever arrives before the next start.
         self._commits.now([partition for partition in partitions if partition.committed is None])
 
@@ -55,6 +58,7 @@ class Assignment:
         if commit:
             self._commit_last(partitions)
         for partition in partitions:
+            self._gatekeeper.on_release(partition)
             self._forget(partition)
 
     def restart(self, old: Partition, offset: int) -> None:
@@ -74,12 +78,13 @@ class Assignment:
                 partition.is_open, partition.is_fenced = False, True
         self._forget(old)
         self._adopt(partition)
+        self._gatekeeper.on_restart(partition)
         self._commits.now([] if partition.is_fenced else [partition])
 
     def skip_to(self, partition: Partition, offset: int) -> None:
         """Pass over offsets that have expired."""
         partition.position, partition.leader_epoch = offset, None
-        self._scheduler.skip_to(partition, offset)
+        self._scheduler.skip_to(partition, partition.admitted_to)
 
     def refetch(self, partitions: Collection[Partition]) -> None:
         """Start again the fetching that librdkafka has given up, which takes a new assignment.
@@ -112,8 +117,12 @@ class Assignment:
 
     def _commit_last(self, partitions: Collection[Partition]) -> None:
         # Whatever the time since the last check, because no later commit of ours can put this one right.
-        self._identities.check({partition.topic for partition in partitions})
-        failed = self._commits.now([partition for partition in partitions if self._may_commit(partition)])
+        names = {partition.topic for partition in partitions}
+        self._identities.check(names)
+        # One may have passed a fence on the progress of another that we keep, so commit that too.
+        topics = [self._gatekeeper.topics[name] for name in names]
+        related = [p for topic in topics if topic.gates.has_waited for p in topic.partitions.values()]
+        failed = self._commits.now([p for p in dict.fromkeys([*partitions, *related]) if self._may_commit(p)])
         if failed is not None and self._stopping.is_asked and not self._options.commits_first:
             self._stopping.fail(KafkaException(failed))
 
@@ -128,5 +137,6 @@ class Assignment:
 
     def _forget(self, partition: Partition) -> None:
         self._dispatcher.drop(partition)
+        partition.room.clear()
         self.straggling.append(partition)
         del self.partitions[partition.place]

@@ -43,7 +43,8 @@ class Checkpoint:
                 bitmap[position // 8] |= 1 << position % 8
             kind, payload = "b", bytes(bitmap)
         text = base64.b64encode(payload).decode()
-        return f"kp1:{self.offset}:{self.first_count}:{self.settles_at}:{span}:{kind}{text}"
+        # The zero tells tools that this group obeys fences, and the first release reads past it.
+        return f"kp1:{self.offset}:0{self.first_count}:{self.settles_at}:{span}:{kind}{text}"
 
     @classmethod
     def decode(cls, offset: int, metadata: str | None) -> "Checkpoint":

@@ -8,6 +8,7 @@ from typing import Any, Self
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners.consumer.options import Options, log
+from partitioners.moves.fences import FENCE_HEADER
 from partitioners.moves.marks import SWITCH_HEADER
 from partitioners.producer import Producer
 from partitioners.producer.ordering import against_idempotence
@@ -15,6 +16,8 @@ from partitioners.settings.client import connection_settings, number, producer_s
 
 _ORIGIN = "partitioners.origin."
 _ERROR = "partitioners.error"
+# A fence or a switch is about the record's place in its own topic.
+_LEFT_OUT = (_ERROR, FENCE_HEADER, SWITCH_HEADER)
 _LONGEST_ERROR = 1000
 _SHARED = ("allow.auto.create.topics", "max.in.flight", "retry.backoff.", "log_level")
 _DEFAULTS = {"allow.auto.create.topics": False, "message.timeout.ms": 120_000, "linger.ms": 0}
@@ -126,7 +129,7 @@ def _settings(config: Mapping[str, Any]) -> dict[str, Any]:
 def _headers(message: Message, cause: BaseException) -> tuple[list[tuple[str, Any]], list[tuple[str, Any]]]:
     """Return the record's own headers, and those to add."""
     given: Any = message.headers() or []
-    own, added = [(name, value) for name, value in given if name not in (_ERROR, SWITCH_HEADER)], []
+    own, added = [(name, value) for name, value in given if name not in _LEFT_OUT], []
     # A dead letter that fails again keeps its first origin.
     if not any(name == _ORIGIN + "topic" for name, _ in own):
         origin = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}

@@ -9,21 +9,34 @@ from partitioners.cluster import offsets, topics
 from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.patterns import Patterns
 
 _ASK_EVERY = 0.5
+# How long other members must stand still before we look whether they wait for us.
+_STALLED = 2.0
 
 
 class Ends:
+    """A run's goal is fixed at its start. A partition is read beyond it only as far as another waits for."""
+
     def __init__(
-        self, client: Consumer, side: SideClient, options: Options, identities: Identities, patterns: Patterns
+        self,
+        client: Consumer,
+        side: SideClient,
+        options: Options,
+        identities: Identities,
+        patterns: Patterns,
+        gatekeeper: Gatekeeper,
     ) -> None:
         self.by_topic: dict[str, dict[int, int]] = {}
         self._client, self._side, self._options = client, side, options
-        self._identities, self._patterns = identities, patterns
+        self._identities, self._patterns, self._topics = identities, patterns, gatekeeper.topics
+        #: For each topic, how far other members had come, and since when.
+        self._others: dict[str, tuple[dict[int, int], float]] = {}
         self._asked_at = time.monotonic()
         self._named = {topic for topic in options.topics if not topic.startswith("^")}
         self._existing = topics.names(side, client.list_topics) if patterns else set()
@@ -43,19 +56,33 @@ class Ends:
     def on_restart(self, topic: str) -> None:
         """One of its logs has changed, and may never reach the end that it had."""
         self._unread |= self.by_topic.keys() & {topic}
+        for partition in self._topics[topic].partitions.values():
+            partition.end = 0
 
     def are_reached(self, own: Mapping[Place, Partition]) -> bool:
         """Our partitions alone would not do: an assignment can come in parts, and start with none."""
         try:
             self._read()
             for partition in own.values():
-                partition.end = self.of(partition)
+                partition.end = max(partition.end, self.of(partition))
+            self._extend()
             there = [partition for partition in own.values() if self._identities.exists(partition)]
-            return all(map(_is_done, there)) and self._others_are_done(own)
+            done = [_is_done(partition, self.of(partition)) for partition in there]
+            # Those that wait may wait for a member that waits for us.
+            is_idle = all(is_done or p.room for is_done, p in zip(done, there, strict=True))
+            return is_idle and self._others_are_done(own) and all(done)
         except KafkaException as error:  # as while the group waits for a slow member
             self._identities.check(self.by_topic)  # a topic that has been deleted holds nothing more
             self._options.report(error)
             return False
+
+    def _extend(self) -> None:
+        for topic in self._topics.values():
+            gates, own = topic.gates, topic.partitions
+            is_short = gates.has_waited and any(p.tracker.offset < self.of(p) for p in own.values())
+            for number, offset in gates.needed().items() if is_short or gates.goals else ():
+                if number in own:
+                    own[number].end = max(own[number].end, offset)
 
     def _include(self, names: Iterable[str]) -> None:
         self._unread |= self._existing.intersection(names) - self.by_topic.keys()
@@ -78,9 +105,22 @@ class Ends:
         self._read()
         subscribed = self.by_topic.keys() & (self._named | matched) - self._identities.missing
         others = {topic: [n for n in self.by_topic[topic] if (topic, n) not in own] for topic in subscribed}
-        return all(self._are_handled(topic, numbers) for topic, numbers in others.items() if numbers)
+        short = [self._short_of_end(topic, numbers) for topic, numbers in others.items()]
+        return not any(short)
 
-    def _are_handled(self, topic: str, numbers: list[int]) -> bool:
+    def _short_of_end(self, topic: str, numbers: list[int]) -> bool:
+        ends = self.by_topic[topic]
+        short = {n: offset for n, offset in self._reached(topic, numbers).items() if offset < ends[n]}
+        if topic not in self._others or self._others[topic][0] != short:
+            self._others[topic] = short, time.monotonic()
+        if topic in self._topics:
+            is_stalled = time.monotonic() - self._others[topic][1] > _STALLED
+            self._topics[topic].gates.goals = {number: ends[number] for number in short if is_stalled}
+        return bool(short)
+
+    def _reached(self, topic: str, numbers: list[int]) -> dict[int, int]:
+        if not numbers:
+            return {}
         reached = offsets.by_number(self._client, topic, numbers, OFFSET_BEGINNING)
         commits = offsets.committed(self._client, [(topic, number) for number in numbers])
         known: dict[int, Checkpoint | None] = {
@@ -92,9 +132,9 @@ class Ends:
         for number in numbers:
             if checkpoint := known.get(number):
                 reached[number] = max(reached[number], checkpoint.offset)
-        return all(reached[number] >= self.by_topic[topic][number] for number in numbers)
+        return reached
 
 
-def _is_done(partition: Partition) -> bool:
+def _is_done(partition: Partition, end: int) -> bool:
     is_unsettled = partition.is_in_doubt or partition.is_astray or partition.is_superseded
-    return not (is_unsettled or partition.records or partition.tracker.offset < partition.end)
+    return not (is_unsettled or partition.records or partition.tracker.offset < end)

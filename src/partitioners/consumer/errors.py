@@ -43,6 +43,29 @@ class LogCut(Exception):
         )
 
 
+class _AboutFence(Exception):
+    def __init__(self, topic: str, partition: int, offset: int, problem: str) -> None:
+        super().__init__(topic, partition, offset, problem)
+        self.topic, self.partition, self.offset, self.problem = topic, partition, offset, problem
+
+
+class FenceIgnored(_AboutFence):
+    """All or part of a fence could never be met, and holds nothing back. It is reported, not raised."""
+
+    def __str__(self) -> str:
+        return f"the fence at offset {self.offset} of {self.topic} [{self.partition}] {self.problem}"
+
+
+class FenceUnreadable(_AboutFence):
+    """What a fence waits for cannot be learned, so its partition stops there. `until_end` raises it."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.topic} [{self.partition}] cannot go past the fence at offset {self.offset}, "
+            f"because {self.problem}"
+        )
+
+
 class Fenced(Exception):
     """Another consumer has claimed the partition in the store."""
 

@@ -58,6 +58,10 @@ class Identities:
     def of(self, topic: str) -> str:
         return self._known[topic].topic_id if topic in self._known else ""
 
+    def count_of(self, topic: str) -> int:
+        """Return the topic's partitions when the cluster was last asked, or 0."""
+        return self._known[topic].count if topic in self._known else 0
+
     def exists(self, partition: Partition) -> bool:
         """Whether the partition was still there when the cluster was last asked."""
         if partition.topic in self.missing:
@@ -79,6 +83,9 @@ class Identities:
 
     def check_if_doubtful(self, names: Collection[str]) -> None:
         self._try(self._doubtful(names))
+
+    def check_all_soon(self) -> None:
+        self._all_asked_at = -math.inf
 
     def check_all_if_due(self, now: float) -> None:
         if now - self._all_asked_at > _WHILE_IDLE:

@@ -9,12 +9,15 @@ from weakref import WeakKeyDictionary
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from partitioners._native.schedule.headers import headers_of
+from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.patterns import Patterns
 from partitioners.consumer.scheduler import Scheduler
 from partitioners.consumer.troubles import Troubles
+from partitioners.consumer.waiting import WaitingRooms
+from partitioners.moves.fences import FENCE_HEADER
 from partitioners.moves.marks import SWITCH_HEADER
 
 _MOST_AT_ONCE = 2000
@@ -40,13 +43,15 @@ class Intake:
         identities: Identities,
         troubles: Troubles,
         patterns: Patterns,
+        gatekeeper: Gatekeeper,
     ) -> None:
         self._client, self._options, self._scheduler = client, options, scheduler
         self._partitions, self._identities, self._troubles = partitions, identities, troubles
-        self._patterns = patterns
+        self._patterns, self._gatekeeper = patterns, gatekeeper
         self._unsought_since: WeakKeyDictionary[Partition, float] = WeakKeyDictionary()
         self._shared_records = math.ceil(options.max_records / 2)
         self._shared_bytes = math.ceil(options.max_bytes / 2)
+        self.rooms = WaitingRooms(gatekeeper, partitions, self._shared_records, self._shared_bytes)
         self._by_key = options.order is not None and options.order.name == "key"
         self._polled_at = 0.0
 
@@ -60,6 +65,15 @@ class Intake:
         is_drained = message is None or self._take_from(message)
         self._identities.confirm(self._polled_at if is_drained else None)
         return message is not None
+
+    def admit_waiting(self) -> None:
+        """Schedule the records that their gates no longer hold back."""
+        for partition in self.rooms.occupied():
+            while self._has_room(partition, 1) and (record := self.rooms.leave(partition)):
+                offset, size, message = record
+                lane = message.key() if self._by_key else self._lane(partition, message)
+                self._scheduler.add(partition, offset, size, message, lane)
+                self._scheduler.skip_to(partition, partition.admitted_to)
 
     def _take_from(self, message: Message | None) -> bool:
         """Take this and what follows it at once, and return whether librdkafka had no more."""
@@ -89,17 +103,22 @@ class Intake:
         )
         if not is_usual and not self._reach(partition, offset, epoch):
             return
+        if offset >= partition.end:
+            partition.must_seek = True
+            return
         size = len(message) + (len(key) if key else 0)
         for name, value in headers_of(message) or ():
             size += len(name) + len(value or b"")
             if name == SWITCH_HEADER:
-                partition.gate.on_switch(offset, time.time(), self._options.settling_time)
-        if offset >= partition.end or (partition.gate.settles_at and offset >= partition.gate.limit):
-            partition.must_seek = True
-            return
+                self._gatekeeper.on_switch(partition, offset)
+            elif name == FENCE_HEADER:
+                self._gatekeeper.on_fence(partition, offset, value)
         partition.position = offset + 1
         if offset >= partition.read_to:
             partition.read_to = offset + 1
+        if partition.room or (offset >= partition.gate.limit and not self.rooms.admits(partition, offset)):
+            self.rooms.enter(partition, offset, size, message)
+            return
         self._scheduler.add(
             partition, offset, size, message, key if self._by_key else self._lane(partition, message)
         )
@@ -115,7 +134,7 @@ class Intake:
             self._troubles.note(partition, cut=offset)  # it stands where an older leader's record did
             return False
         partition.position, partition.is_in_doubt = offset, False
-        self._scheduler.skip_to(partition, offset)
+        self._scheduler.skip_to(partition, partition.admitted_to)
         return True
 
     def _lane(self, partition: Partition, message: Message) -> Hashable:

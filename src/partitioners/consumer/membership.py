@@ -65,7 +65,7 @@ class Membership:
         if self._ends is None and any(topic == self._options.dead_letter for topic, _ in places):
             raise ConfigError(OWN_DEAD_LETTERS)
         try:
-            opened = retry.retrying(
+            opened, outlooks = retry.retrying(
                 lambda: self._starts.open(places), _ASSIGN_PATIENCE, self._is_passing, self._options.report
             )
         except Exception:
@@ -75,7 +75,9 @@ class Membership:
             return
         if self._ends is not None:
             self._ends.on_assign(opened)
-        self._assignment.take(opened)
+        self._assignment.take(opened, outlooks)
+        if not opened:  # a topic of ours may have grown, with the new partitions going to others
+            self._identities.check_all_soon()
         if self._options.on_assign:
             self._options.on_assign([partition.at(partition.position) for partition in opened])
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+from collections import deque
 from collections.abc import Collection
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_INVALID, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_INVALID, Message, TopicPartition
 
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.scheduler import Queue
@@ -21,6 +22,12 @@ class Partition(Queue):
         self.place = topic, number
         self.first_count = start.first_count
         self.gate = Gate(number, start.settles_at)
+        #: The records that were fetched and that the gate holds back, each with its offset and size.
+        self.room: deque[tuple[int, int, Message]] = deque()
+        self.room_bytes = 0
+        self.is_room_full = False
+        #: Why it is stopped at a fence that cannot be read.
+        self.unread_fence: Exception | None = None
         #: The next offset to take from Kafka.
         self.position = start.offset
         #: No record before `read_to` had a later leader epoch when it was read. So the broker can tell where
@@ -51,7 +58,12 @@ class Partition(Queue):
     def may_fetch(self) -> bool:
         if not self.is_open or self.is_astray:
             return False
-        return self.is_in_doubt or self.position < min(self.end, self.gate.limit)
+        return self.is_in_doubt or (self.position < self.end and not self.is_room_full)
+
+    @property
+    def admitted_to(self) -> int:
+        """Every record before this offset has been given to the scheduler."""
+        return self.room[0][0] if self.room else self.position
 
     def at(self, offset: int = OFFSET_INVALID) -> TopicPartition:
         return TopicPartition(self.topic, self.number, offset)

@@ -1,6 +1,7 @@
 """One run of the consumer: it builds the parts, and turns the loop that polls, dispatches and commits."""
 
 import contextlib
+import math
 import time
 from typing import Any
 
@@ -10,12 +11,15 @@ from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import SideClient
 from partitioners.consumer.assignment import Assignment
 from partitioners.consumer.commits import Commits
+from partitioners.consumer.cut_logs import CutLogs
 from partitioners.consumer.dead_letters import DeadLetters
 from partitioners.consumer.dispatch import BUSY_WAIT, Dispatcher
 from partitioners.consumer.ends import Ends
 from partitioners.consumer.errors import Rebalanced
+from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.intake import Intake
+from partitioners.consumer.lookout import Lookout
 from partitioners.consumer.membership import Membership
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
@@ -30,6 +34,8 @@ from partitioners.consumer.troubles import Troubles
 from partitioners.consumer.workers import Workers
 
 _IDLE_WAIT, _CHORES_EVERY = 0.05, 0.05
+# A little under two rounds of chores.
+_COMMITS_IN_FLUX = 0.09
 
 
 class Session:
@@ -92,9 +98,17 @@ class Session:
         if dead_letters is not None:
             dead_letters.check_topic()
         patterns, troubles = Patterns(client, side, options), Troubles()
-        ends = self._ends = Ends(client, side, options, identities, patterns) if until_end else None
-        self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, ends)))
-        self._intake = Intake(client, options, scheduler, partitions, identities, troubles, patterns)
+        gatekeeper = self._gatekeeper = Gatekeeper(options, until_end=until_end)
+        ends = self._ends = (
+            Ends(client, side, options, identities, patterns, gatekeeper) if until_end else None
+        )
+        cut_logs = CutLogs(side)
+        self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, gatekeeper)))
+        self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs)
+        closing.callback(self._lookout.close)
+        self._intake = Intake(
+            client, options, scheduler, partitions, identities, troubles, patterns, gatekeeper
+        )
         dispatcher = self._dispatcher = Dispatcher(options, scheduler, workers, commits, identities, stopping)
         assignment = self._assignment = Assignment(
             client,
@@ -106,8 +120,9 @@ class Session:
             commits,
             identities,
             stopping,
+            gatekeeper,
         )
-        starts = Starts(client, side, options, identities, troubles)
+        starts = Starts(client, side, options, identities, troubles, cut_logs)
         self._membership = Membership(client, options, assignment, starts, identities, ends, stopping)
         self._recovery = Recovery(
             client, side, options, troubles, assignment, dispatcher, identities, ends, self._status
@@ -121,20 +136,24 @@ class Session:
 
     def _loop(self) -> None:
         self._membership.join()
-        scheduler, dispatcher = self._scheduler, self._dispatcher
-        chores_at = commit_at = 0.0
+        scheduler, dispatcher, rooms = self._scheduler, self._dispatcher, self._intake.rooms
+        chores_at, committed_at = 0.0, -math.inf
         while not (self.stopping.is_asked or self._identities.are_clients_stale):
+            if is_waiting := bool(rooms):
+                self._surveys.step(time.monotonic())
+                self._intake.admit_waiting()
             dispatcher.dispatch()
             is_idle = not scheduler.jobs_out
-            wait = _IDLE_WAIT if is_idle and not scheduler.records else BUSY_WAIT
+            wait = _IDLE_WAIT if is_idle and not scheduler.records and not is_waiting else BUSY_WAIT
             took = self._poll(wait if is_idle else 0)
             dispatcher.collect(0 if took or is_idle else wait)
             now = time.monotonic()
             if now >= chores_at and not self.stopping.is_asked:
                 chores_at = now + _CHORES_EVERY
                 self._do_chores(now)
-                if now >= commit_at:
-                    commit_at = now + self._options.commit_interval
+                longest = _COMMITS_IN_FLUX if self._gatekeeper.is_in_flux else math.inf
+                if now >= committed_at + min(self._options.commit_interval, longest):
+                    committed_at = now
                     self._commits.soon()
 
     def _poll(self, timeout: float) -> bool:
@@ -151,9 +170,11 @@ class Session:
         self._recovery.step(now)
         self._assignment.forget_stragglers()
         partitions = list(self._partitions.values())
-        self._surveys.step(partitions)
+        self._lookout.step(now)
+        self._surveys.step(now)
+        self._intake.rooms.put_back_stalled()
         self._dispatcher.credit(partitions)
-        self._status.update(self._client, partitions, now)
+        self._status.update(self._client, partitions, self._gatekeeper, now)
         if self._ends is not None and self._ends.are_reached(self._partitions):
             self.stopping.ask()
         self._membership.rejoin_if_fenced(now)

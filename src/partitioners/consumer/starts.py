@@ -12,14 +12,17 @@ from partitioners.cluster import logs, offsets, retry, topics
 from partitioners.cluster.offsets import Place, Position
 from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.cut_logs import CutLogs
 from partitioners.consumer.errors import TopicRecreated
+from partitioners.consumer.gatekeeper import Outlook
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.troubles import Troubles
 from partitioners.moves import history
 from partitioners.moves.arrivals import Arrivals
-from partitioners.moves.history import Grown, History
+from partitioners.moves.cuts import Cuts
+from partitioners.moves.history import Grown, History, combined
 
 # Long enough for a new leader to be elected.
 _HISTORY_PATIENCE = 10.0
@@ -37,12 +40,18 @@ class Starts:
     """Asks about all the topics of an assignment at once."""
 
     def __init__(
-        self, client: Consumer, side: SideClient, options: Options, identities: Identities, troubles: Troubles
+        self,
+        client: Consumer,
+        side: SideClient,
+        options: Options,
+        identities: Identities,
+        troubles: Troubles,
+        cut_logs: CutLogs,
     ) -> None:
         self._client, self._side, self._options = client, side, options
-        self._identities, self._troubles = identities, troubles
+        self._identities, self._troubles, self._cut_logs = identities, troubles, cut_logs
 
-    def open(self, places: Collection[Place]) -> list[Partition]:
+    def open(self, places: Collection[Place]) -> tuple[list[Partition], dict[str, Outlook]]:
         numbers = defaultdict(list)
         for topic, number in places:
             numbers[topic].append(number)
@@ -56,7 +65,8 @@ class Starts:
         lows, ends = (offsets.at(self._client, places, when) for when in (OFFSET_BEGINNING, OFFSET_END))
         self._identities.read(counts, TIMEOUT)
         progress = {topic: self._progress(topic, counts[topic], commits) for topic in counts}
-        arrivals = self._arrivals(numbers, counts, progress)
+        cuts = self._cut_logs.read({topic: self._identities.of(topic) for topic in counts})
+        arrivals = self._arrivals(numbers, counts, progress, cuts)
         partitions = []
         for place in places:
             topic, number = place
@@ -69,7 +79,14 @@ class Starts:
                 topic
             ):
                 self._options.report(TopicRecreated(topic))
-        return partitions
+        return partitions, {t: self._outlook(t, progress[t], arrivals[t], cuts[t]) for t in counts}
+
+    def _outlook(self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts) -> Outlook:
+        known, now = progress.known, time.time()
+        settling = [arrivals.settles_at(number, now) for number in range(arrivals.count)]
+        settles_at = max(settling + [checkpoint.settles_at for checkpoint in known.values()])
+        handled = {number: checkpoint.offset for number, checkpoint in known.items()}
+        return Outlook(self._identities.of(topic), arrivals.count, handled, settles_at, cuts)
 
     def _progress(self, topic: str, count: int, commits: Mapping[Place, Position]) -> _Progress:
         found = {number: commits[topic, number] for number in range(count) if (topic, number) in commits}
@@ -90,14 +107,23 @@ class Starts:
         return _Progress(known, superseded)
 
     def _arrivals(
-        self, numbers: Mapping[str, list[int]], counts: Mapping[str, int], progress: Mapping[str, _Progress]
+        self,
+        numbers: Mapping[str, list[int]],
+        counts: Mapping[str, int],
+        progress: Mapping[str, _Progress],
+        cuts: Mapping[str, Cuts],
     ) -> dict[str, Arrivals]:
         options, found = self._options, {}
         for topic, count in counts.items():
             first_counts = {number: each.first_count for number, each in progress[topic].known.items()}
             grown = Grown(options.grown_from[topic], time.time()) if topic in options.grown_from else None
             found[topic] = Arrivals(
-                count, first_counts, options.reset == "earliest", options.settling_time, grown
+                count,
+                first_counts,
+                options.reset == "earliest",
+                options.settling_time,
+                grown,
+                added=cuts[topic].added,
             )
         unsure = {t: a for t, a in found.items() if a.grown is None and any(map(a.needs_history, numbers[t]))}
         recorded = (
@@ -111,7 +137,7 @@ class Starts:
                 if recorded is None
                 else dataclasses.replace(arrivals, grown=recorded.of(topic, self._identities.of(topic)))
             )
-        return found
+        return {t: dataclasses.replace(a, grown=combined(a.grown, cuts[t].grown)) for t, a in found.items()}
 
     def _history(self, *, is_needed: bool) -> History | None:
         try:
@@ -159,7 +185,9 @@ class Starts:
         partition.epoch, partition.high_watermark = epoch, end.offset
         if commit is not None:
             committed = Checkpoint.decode(commit.offset, commit.metadata)
-            partition.committed = committed if committed == start and not store else None
+            # Compared as text, so that a commit which does not say that we obey fences is made again.
+            is_current = (commit.offset, commit.metadata) == (start.offset, start.encode())
+            partition.committed = start if is_current and not store else None
             partition.leader_epoch, partition.read_to = commit.leader_epoch, committed.end
         if leader_epoch is not None:
             partition.leader_epoch, partition.read_to = leader_epoch, partition.reached_at_start

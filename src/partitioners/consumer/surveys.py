@@ -1,22 +1,22 @@
 """Asks the cluster, off the polling thread, how far a topic's partitions and the group have come."""
 
 import time
-from collections import defaultdict
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import cast
 
-from partitioners.cluster import offsets, retry
+from partitioners.cluster import offsets, retry, topics
 from partitioners.cluster.side import SideClient
-from partitioners.consumer.ends import Ends
+from partitioners.consumer.gatekeeper import GatedTopic, Gatekeeper
+from partitioners.consumer.heads import Heads
 from partitioners.consumer.options import Options
-from partitioners.consumer.partition import Partition
 from partitioners.moves import survey
-from partitioners.moves.survey import Answer, FinalEnds, Read, Survey
+from partitioners.moves.survey import Answer, Plan, Read, Survey
 
-T = TypeVar("T")
-_WHILE_HELD, _FOR_LAG = 0.2, 5.0
-_LOOK_UPS = {
+# The pause between surveys is a tenth of the time that the newest wait has lasted, within these bounds.
+_SOONEST, _LATEST = 0.04, 0.5
+_FOR_LAG = 5.0
+_OFFSETS = {
     "high": offsets.high_watermarks,
     "low": offsets.low_watermarks,
     "committed": offsets.group_offsets,
@@ -24,77 +24,66 @@ _LOOK_UPS = {
 
 
 class Surveys:
-    """Asks only while a partition is held back or stays paused."""
+    """Asks only while a partition waits, is due to settle, or stays paused."""
 
-    def __init__(self, side: SideClient, options: Options, ends: Ends | None) -> None:
-        self._side, self._options, self._ends = side, options, ends
+    def __init__(self, side: SideClient, options: Options, gatekeeper: Gatekeeper) -> None:
+        self._side, self._options, self._gatekeeper = side, options, gatekeeper
+        self._heads = Heads(side)
         self._thread = ThreadPoolExecutor(1, "partitioners-survey")
-        self._under_way: Future[dict[str, Survey]] | None = None
-        #: The partitions that it is for. One that has taken such a one's place needs a later survey.
-        self._asked_for: list[Partition] = []
-        self._asked_at, self._failures = time.monotonic(), 0
-        #: Under `until_end`, where each topic with held partitions is read to.
-        self._finals: dict[str, FinalEnds] = {}
-        #: Those of them that `Ends` has yet to be given.
-        self._fresh: set[str] = set()
+        self._under_way: dict[GatedTopic, Future[Survey]] = {}
+        self._failures = 0
+        self._next_at, self._lag_at = 0.0, time.monotonic() + _FOR_LAG
 
-    def step(self, partitions: Collection[Partition]) -> None:
-        if self._under_way is not None and self._under_way.done():
-            self._finish(self._under_way)
-            self._under_way = None
-        waited = time.monotonic() - self._asked_at
-        is_held = any(partition.gate.settles_at for partition in partitions)
-        is_due = (is_held and waited > _WHILE_HELD) or (
-            waited > _FOR_LAG and any(p.is_paused for p in partitions)
-        )
-        if is_due and self._under_way is None:
-            self._start([partition for partition in partitions if not partition.is_superseded])
+    def step(self, now: float) -> None:
+        for topic in [topic for topic, asked in self._under_way.items() if asked.done()]:
+            self._finish(topic, self._under_way.pop(topic), now)
+        if self._under_way or now < self._next_at:
+            return
+        is_lag_due = now >= self._lag_at
+        if is_lag_due:
+            self._lag_at = now + _FOR_LAG
+        for topic in self._gatekeeper.topics.values():
+            paused = [n for n, p in topic.partitions.items() if p.is_paused] if is_lag_due else []
+            if (paused or self._is_due(topic, now)) and not topic.is_superseded:
+                topic.surveyed_at, self._next_at = now, now + _SOONEST
+                plan = topic.gates.plan(time.time(), paused)
+                self._under_way[topic] = self._thread.submit(self._follow, topic, plan)
 
     def close(self) -> None:
         self._side.cancel()
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)
 
-    def _start(self, partitions: list[Partition]) -> None:
-        held, own = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-        for partition in partitions:
-            own[partition.topic].append(partition.number)
-            held[partition.topic] += [partition.number] * bool(partition.gate.settles_at)
-        ends = self._ends.by_topic if self._ends else {}
-        # Ends that have been read afresh since are those of a log that has changed.
-        self._finals = {topic: final for topic, final in self._finals.items() if ends[topic] is final.ends}
-        counts = {topic: len(ends[topic]) for topic in own if topic in ends and held[topic]}
-        self._asked_at, self._asked_for = time.monotonic(), partitions
-        self._under_way = self._thread.submit(
-            lambda: {topic: self._survey(topic, held[topic], own[topic], counts.get(topic)) for topic in own}
-        )
+    def _is_due(self, topic: GatedTopic, now: float) -> bool:
+        pause = min((now - topic.stopped_at) / 10, _LATEST)
+        return now - topic.surveyed_at >= pause and topic.gates.needs_survey(time.time())
 
-    def _finish(self, finished: Future[dict[str, Survey]]) -> None:
-        if self._ends is not None:
-            self._ends.by_topic |= {t: final.ends for t, final in self._finals.items() if t in self._fresh}
-            self._fresh.clear()
+    def _finish(self, topic: GatedTopic, finished: Future[Survey], now: float) -> None:
         if error := finished.exception():
             self._options.report(error)
             self._failures += 1
-            self._asked_at = time.monotonic() + retry.pause(self._failures)
-            return
-        self._failures = 0
-        for partition in self._asked_for:
-            found = finished.result()[partition.topic]
-            partition.high_watermark = max(partition.high_watermark, found.ends.get(partition.number, 0))
-            partition.gate.on_survey(found)
+            topic.surveyed_at = now + retry.pause(self._failures)
+        else:
+            self._failures = 0
+            self._gatekeeper.on_survey(topic, finished.result())
 
-    def _survey(self, topic: str, held: list[int], own: list[int], final_count: int | None) -> Survey:
-        if final_count is not None and topic not in self._finals:
-            self._finals[topic] = self._follow(topic, survey.final_ends(time.time(), final_count))
-            self._fresh.add(topic)
-        final = None if final_count is None else self._finals[topic]
-        return self._follow(topic, survey.survey(time.time(), held, own, final))
-
-    def _follow(self, topic: str, steps: Generator[Read, Answer, T]) -> T:
+    def _follow(self, topic: GatedTopic, plan: Plan) -> Survey:
+        steps = survey.survey(plan)
         try:
             read = next(steps)
             while True:
-                read = steps.send(_LOOK_UPS[read.what](self._side, topic, read.partitions))
+                read = steps.send(self._answer(topic, read))
         except StopIteration as last:
-            result: T = last.value
-            return result
+            found: Survey = last.value
+            return found
+
+    def _answer(self, topic: GatedTopic, read: Read) -> Answer:
+        if read.what == "heads":
+            starts = cast(Mapping[int, int], read.partitions)
+            return self._heads.read(topic.name, topic.topic_id, starts, topic.cuts)
+        if read.what == "existing":
+            return self._existing(topic.name, read.partitions)
+        return _OFFSETS[read.what](self._side, topic.name, read.partitions)
+
+    def _existing(self, topic: str, numbers: Collection[int]) -> Answer:
+        count = topics.existing(self._side, topic).count if numbers else 0
+        return dict.fromkeys(number for number in numbers if number < count)

@@ -1,7 +1,7 @@
 """Tells which of a topic's partitions are new to a group, and so start held back and from their beginning."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +21,8 @@ class Arrivals:
     grown: Grown | None = None
     #: Whether it grew could not be learned, so any partition may have to wait.
     is_history_unknown: bool = False
+    #: The partitions that a managed topic's cuts added. Their fences order them, so they need no checks.
+    added: Collection[int] = ()
 
     def needs_history(self, partition: int) -> bool:
         """Offsets that we did not write may lie before a growth."""
@@ -42,6 +44,8 @@ class Arrivals:
 
     def settles_at(self, partition: int, now: float) -> int:
         """Return when the checks on a partition may end, unless its commit says so: 0 if it needs none."""
+        if partition in self.added:
+            return 0
         if self.is_new(partition) or (
             self.is_history_unknown and partition and self.needs_history(partition)
         ):

@@ -37,4 +37,9 @@ class History:
     def of(self, topic: str, topic_id: str) -> Grown | None:
         """An earlier topic of the same name is another topic."""
         found = [grown for its_id, grown in self._by_topic.get(topic, ()) if not ids_differ(its_id, topic_id)]
-        return Grown(min(g.first_count for g in found), max(g.at for g in found)) if found else None
+        return combined(*found)
+
+
+def combined(*growths: Grown | None) -> Grown | None:
+    found = [grown for grown in growths if grown]
+    return Grown(min(g.first_count for g in found), max(g.at for g in found)) if found else None

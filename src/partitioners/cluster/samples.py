@@ -1,0 +1,40 @@
+"""Reads a few records from given places in a topic, apart from any group."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from partitioners.cluster.side import TIMEOUT, SideClient
+
+NO_END = 2**63 - 1
+
+
+def read(
+    side: SideClient, topic: str, spans: Mapping[int, range], most_each: int = NO_END
+) -> Iterator[Message]:
+    """Yield the committed records at these offsets of each partition, or as many as come in one `TIMEOUT`."""
+    left, taken = {number for number, span in spans.items() if span}, Counter[int]()
+    if not left:
+        return
+    with side.reader() as reader:
+        deadline = time.monotonic() + TIMEOUT
+        reader.assign([TopicPartition(topic, number, spans[number].start) for number in left])
+        try:
+            while left and (wait := deadline - time.monotonic()) > 0:
+                if (message := reader.poll(wait)) is None:
+                    continue
+                number, offset, error = message.partition() or 0, message.offset() or 0, message.error()
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+                        raise KafkaException(error)
+                elif number in left:
+                    if error is None and offset in spans[number]:
+                        taken[number] += 1
+                        yield message
+                    if error is not None or offset + 1 >= spans[number].stop or taken[number] >= most_each:
+                        left.remove(number)
+                        reader.incremental_unassign([TopicPartition(topic, number)])
+        finally:
+            reader.unassign()
