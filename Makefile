@@ -32,10 +32,11 @@ lint: $(TOOLS)
 bench: $(TOOLS)
 	$(BIN)/pytest -q benchmarks --ignore=benchmarks/slow --benchmark-quiet --benchmark-json=build/benchmarks.json $(ARGS)
 
-# JMH, the largest sizes, the other architecture and the sanitizers. It redraws the chart in docs.
+# JMH, the largest sizes, the simulation, the other architecture and the sanitizers. It redraws the chart in docs.
 slow: $(TOOLS)
 	$(BIN)/pip install --quiet --group slow
 	$(BIN)/pytest -q benchmarks/slow --timeout=900 --benchmark-quiet $(ARGS)
+	$(BIN)/python -m tests.moves.simulated --runs=100000
 	tests/c/check.sh
 
 fixtures: $(TOOLS)
