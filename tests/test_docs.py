@@ -11,7 +11,7 @@ from partitioners import testing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ON_THE_REAL_BROKER = {"clients.md", "consumer.md"}
+ON_THE_REAL_BROKER = {"clients.md", "consumer.md", "moving-keys.md"}
 
 
 def examples(page):

@@ -122,6 +122,8 @@ class Choice:
                 continue
             users = [other for other, kind in registry.BUILT_IN.items() if setting in kind.takes]
             problem = f"is not used by {name}, but by {', '.join(users)}" if users else "is not a setting"
+            if users and setting.startswith("pins"):
+                problem = f"is not used by {name}, which keeps no key in order"
             raise ConfigError(
                 f"{values.quote('partitioner.' + setting)} {problem}."
                 f"{values.suggestion(setting, known, 'partitioner.')} "
