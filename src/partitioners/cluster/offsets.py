@@ -21,6 +21,11 @@ class Position(NamedTuple):
     metadata: str | None = None
 
 
+class Stamped(NamedTuple):
+    offset: int
+    at_ms: int
+
+
 def at(consumer: Consumer, places: Iterable[Place], when: int) -> dict[Place, Position]:
     """`when` is OFFSET_BEGINNING, a time in milliseconds, or OFFSET_END: before any open transaction."""
     asked = [TopicPartition(*place, when) for place in places]
@@ -56,7 +61,17 @@ def low_watermarks(side: SideClient, topic: str, numbers: Collection[int]) -> di
     return _watermarks(side, topic, numbers, _EARLIEST)
 
 
+def first_since(side: SideClient, topic: str, numbers: Collection[int], at_ms: int) -> dict[int, Stamped]:
+    """Return each partition's first record with this timestamp or a later one, where it has one."""
+    found = _listed(side, topic, numbers, OffsetSpec.for_timestamp(at_ms))
+    return {number: first for number, first in found.items() if first.offset >= 0}
+
+
 def _watermarks(side: SideClient, topic: str, numbers: Collection[int], which: OffsetSpec) -> dict[int, int]:
+    return {number: found.offset for number, found in _listed(side, topic, numbers, which).items()}
+
+
+def _listed(side: SideClient, topic: str, numbers: Collection[int], which: OffsetSpec) -> dict[int, Stamped]:
     if not numbers:
         return {}
     if side.cached_counts.get(topic, 0) <= max(numbers):
@@ -71,7 +86,8 @@ def _watermarks(side: SideClient, topic: str, numbers: Collection[int], which: O
         isolation_level=IsolationLevel.READ_UNCOMMITTED,
         request_timeout=TIMEOUT,
     )
-    return {each.partition: found.offset for each, found in required(side.results(asked, TIMEOUT)).items()}
+    answers = required(side.results(asked, TIMEOUT))
+    return {each.partition: Stamped(found.offset, found.timestamp) for each, found in answers.items()}
 
 
 def _positions(replies: list[TopicPartition]) -> dict[Place, Position]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from partitioners.consumer.errors import FenceIgnored, FenceUnreadable
@@ -12,7 +12,7 @@ from partitioners.moves.cuts import Cuts
 from partitioners.moves.fences import Fence
 from partitioners.moves.forms import Malformed, TooNew
 from partitioners.moves.gate import Stop
-from partitioners.moves.gates import GIVE_WAY, Gates
+from partitioners.moves.gates import GIVE_WAY, Gates, Standing
 from partitioners.moves.survey import Survey
 
 #: For how many seconds after a new fence other members are likely to wait for our commits.
@@ -39,6 +39,8 @@ class Outlook(NamedTuple):
     #: When the last of its new partitions may settle, whoever owns it, in Unix seconds.
     settles_at: int
     cuts: Cuts
+    #: The fences at times when keys seem to have moved.
+    inferred: Sequence[Standing]
 
 
 class _Pointer(NamedTuple):
@@ -98,6 +100,7 @@ class Gatekeeper:
             self._expect_waits(topic, outlook.settles_at)
             self._open(topic, [each for each in partitions if each.topic == name], outlook.handled)
             self.on_cuts(topic, outlook.cuts, -math.inf)
+            topic.gates.stand(outlook.inferred)
 
     def on_restart(self, partition: Partition) -> None:
         """It replaces one whose log was cut, and what is known of the other logs may be as wrong."""

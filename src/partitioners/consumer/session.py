@@ -17,6 +17,7 @@ from partitioners.consumer.dispatch import BUSY_WAIT, Dispatcher
 from partitioners.consumer.ends import Ends
 from partitioners.consumer.errors import Rebalanced
 from partitioners.consumer.gatekeeper import Gatekeeper
+from partitioners.consumer.growths import Growths
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.intake import Intake
 from partitioners.consumer.lookout import Lookout
@@ -102,9 +103,9 @@ class Session:
         ends = self._ends = (
             Ends(client, side, options, identities, patterns, gatekeeper) if until_end else None
         )
-        cut_logs = CutLogs(side)
+        cut_logs, growths = CutLogs(side), Growths(side, options)
         self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, gatekeeper)))
-        self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs)
+        self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs, growths)
         closing.callback(self._lookout.close)
         self._intake = Intake(
             client, options, scheduler, partitions, identities, troubles, patterns, gatekeeper
@@ -122,7 +123,7 @@ class Session:
             stopping,
             gatekeeper,
         )
-        starts = Starts(client, side, options, identities, troubles, cut_logs)
+        starts = Starts(client, side, options, identities, troubles, cut_logs, growths)
         self._membership = Membership(client, options, assignment, starts, identities, ends, stopping)
         self._recovery = Recovery(
             client, side, options, troubles, assignment, dispatcher, identities, ends, self._status

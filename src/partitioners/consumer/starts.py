@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException
 
-from partitioners.cluster import logs, offsets, retry, topics
+from partitioners.cluster import logs, offsets, retry, samples, topics
 from partitioners.cluster.offsets import Place, Position
 from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.cut_logs import CutLogs
 from partitioners.consumer.errors import TopicRecreated
 from partitioners.consumer.gatekeeper import Outlook
+from partitioners.consumer.growths import Growths, Inferred, Question
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
@@ -35,6 +36,10 @@ class _Progress(NamedTuple):
     #: The partitions whose progress was in an earlier topic of the name.
     superseded: set[int]
 
+    @property
+    def offsets(self) -> dict[int, int]:
+        return {number: checkpoint.offset for number, checkpoint in self.known.items()}
+
 
 class Starts:
     """Asks about all the topics of an assignment at once."""
@@ -47,9 +52,11 @@ class Starts:
         identities: Identities,
         troubles: Troubles,
         cut_logs: CutLogs,
+        growths: Growths,
     ) -> None:
         self._client, self._side, self._options = client, side, options
-        self._identities, self._troubles, self._cut_logs = identities, troubles, cut_logs
+        self._identities, self._troubles = identities, troubles
+        self._cut_logs, self._growths = cut_logs, growths
 
     def open(self, places: Collection[Place]) -> tuple[list[Partition], dict[str, Outlook]]:
         numbers = defaultdict(list)
@@ -67,6 +74,11 @@ class Starts:
         progress = {topic: self._progress(topic, counts[topic], commits) for topic in counts}
         cuts = self._cut_logs.read({topic: self._identities.of(topic) for topic in counts})
         arrivals = self._arrivals(numbers, counts, progress, cuts)
+        outlooks = {}
+        for topic in counts:
+            inferred = self._infer(topic, progress[topic], arrivals[topic], cuts[topic])
+            arrivals[topic] = dataclasses.replace(arrivals[topic], inferred=inferred.grown)
+            outlooks[topic] = self._outlook(topic, progress[topic], arrivals[topic], cuts[topic], inferred)
         partitions = []
         for place in places:
             topic, number = place
@@ -79,14 +91,30 @@ class Starts:
                 topic
             ):
                 self._options.report(TopicRecreated(topic))
-        return partitions, {t: self._outlook(t, progress[t], arrivals[t], cuts[t]) for t in counts}
+        return partitions, outlooks
 
-    def _outlook(self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts) -> Outlook:
+    def _infer(self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts) -> Inferred:
+        skipped = () if arrivals.reads_everything else range(arrivals.first_count)
+        handled = dict.fromkeys(skipped, samples.NO_END) | progress.offsets
+        is_known = arrivals.grown is not None or arrivals.first_count < arrivals.count
+        try:
+            return self._growths.infer(
+                Question(topic, self._identities.of(topic), arrivals.count, handled, cuts, is_known)
+            )
+        except KafkaException as error:  # a partition with no leader must not keep the others from starting
+            text = "whether %s has grown cannot be read from its records, so only headers will show it: %s"
+            log.warning(text, topic, error.args[0].str())
+            return Inferred()
+
+    def _outlook(
+        self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts, inferred: Inferred
+    ) -> Outlook:
         known, now = progress.known, time.time()
         settling = [arrivals.settles_at(number, now) for number in range(arrivals.count)]
         settles_at = max(settling + [checkpoint.settles_at for checkpoint in known.values()])
-        handled = {number: checkpoint.offset for number, checkpoint in known.items()}
-        return Outlook(self._identities.of(topic), arrivals.count, handled, settles_at, cuts)
+        return Outlook(
+            self._identities.of(topic), arrivals.count, progress.offsets, settles_at, cuts, inferred.fences
+        )
 
     def _progress(self, topic: str, count: int, commits: Mapping[Place, Position]) -> _Progress:
         found = {number: commits[topic, number] for number in range(count) if (topic, number) in commits}

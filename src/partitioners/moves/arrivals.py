@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from partitioners.moves.history import Grown
+from partitioners.moves.history import Grown, combined
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Arrivals:
     is_history_unknown: bool = False
     #: The partitions that a managed topic's cuts added. Their fences order them, so they need no checks.
     added: Collection[int] = ()
+    #: A growth that the records show, and that the group has yet to pass. It decides no partition's start.
+    inferred: Grown | None = None
 
     def needs_history(self, partition: int) -> bool:
         """Offsets that we did not write may lie before a growth."""
@@ -50,8 +52,9 @@ class Arrivals:
             self.is_history_unknown and partition and self.needs_history(partition)
         ):
             return math.ceil(now + self.settling_time)
-        if self.grown and self.needs_history(partition) and partition >= self.grown.first_count:
-            return math.ceil(self.grown.at + self.settling_time)
+        grown = combined(self.grown if self.needs_history(partition) else None, self.inferred)
+        if grown and partition >= grown.first_count:
+            return math.ceil(grown.at + self.settling_time)
         return 0
 
     def is_new(self, partition: int) -> bool:
