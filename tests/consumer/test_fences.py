@@ -9,8 +9,9 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from partitioners.cluster import logs
-from partitioners.consumer import FenceIgnored, FenceUnreadable, SqlStore, ends, gatekeeper, surveys
+from partitioners.consumer import FenceIgnored, FenceUnreadable, SqlStore, ends, gatekeeper, intake, surveys
 from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.partition import Partition
 from partitioners.moves import gates
 from tests.consumer.fenced import Handler, cut_log, fence, metadata, wait_for_waits, write
 from tests.support.broker import wait_until
@@ -280,3 +281,32 @@ def test_commits_and_rows_say_that_fences_are_obeyed_and_the_first_release_reads
         assert int(FIRST_FORMAT.fullmatch(text)[2]) == 2
     assert len(rows) == 2
     assert Checkpoint.decode(7, "kp1:7:4:0:6:bFw==") == Checkpoint(13, (7, 8, 9, 11), 4)
+
+
+def test_members_commit_quickly_only_once_the_topic_has_grown(new_topic, broker):
+    topic, handler = new_topic(1), Handler()
+    often = {"topic.metadata.refresh.interval.ms": 100, "partition.assignment.strategy": "cooperative-sticky"}
+    topic.start(handler, often, commit_interval=NEVER)
+    wait_until(lambda: topic.committed() == [0])
+    write(topic, (0, "a"), (0, "b"))
+    handler.wait_for(2)
+    assert topic.committed() == [0]
+    broker.grow_topic(topic.name, 2)
+    wait_until(lambda: topic.committed() == [2])
+
+
+def test_a_new_partition_flows_with_no_pause_and_a_plain_topic_asks_nothing(new_topic, surveyed, monkeypatch):
+    topic, handler, sought, seek = new_topic(2), Handler(), [], intake.Intake._seek
+    monkeypatch.setattr(intake.Intake, "_seek", lambda *args: sought.append(args) or seek(*args))
+    topic.start(handler)
+    write(topic, (0, "plain"), (1, "plain"))
+    handler.wait_for(2)
+    assert surveyed == []
+    for number in range(5):
+        write(topic, (0, f"lower{number}"), (1, f"new{number}", SWITCH))
+        assert handler.wait_for(4 + 2 * number)[-2:] == [f"lower{number}", f"new{number}"]
+    assert (len(surveyed) >= 5, sought) == (True, [])
+
+
+def test_a_partition_has_few_enough_attributes_for_python_to_read_them_quickly():
+    assert len(vars(Partition("orders", 0, Checkpoint(0)))) < 30

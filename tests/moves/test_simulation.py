@@ -1,162 +1,273 @@
-"""The real state machines of a growth, in a simulated cluster whose every step is interleaved at random."""
+"""The consumer's real state machines, in a simulated cluster whose every step is interleaved at random."""
 
 import dataclasses
+import math
 import random
 from collections import defaultdict, deque
+from typing import NamedTuple
 
 import pytest
 
 from partitioners import create
-from partitioners.moves import survey
+from partitioners.moves import circles, gates, survey
 from partitioners.moves.arrivals import Arrivals
 from partitioners.moves.gate import Gate
-from partitioners.moves.holds import Holds
+from partitioners.moves.gates import Gates, Standing
+from partitioners.moves.survey import Head
 
-COUNTS, SETTLING, RECORDS = (2, 3, 5), 40, 30
+COUNTS, KEYS, RECORDS, TICK = (2, 4, 5), 8, 24, 0.01
 stable = create({"partitioner": "stable", "partitioner.base": COUNTS[0]})
+java = create({"partitioner": "java"})
 
 
-class Client:
-    """Stands where librdkafka does, as the outlet of one producer's holds."""
+class Stall(Exception):
+    pass
 
-    def __init__(self, name):
-        self.name, self.count, self.sent = name, COUNTS[0], 0
-        self.holds, self.in_flight, self.reports = Holds(), defaultdict(deque), deque()
 
-    def backlog(self):
-        return sum(map(len, self.in_flight.values())) + len(self.reports)
+class Record(NamedTuple):
+    key: str
+    number: int
+    fence: dict | None
+    is_switch: bool
 
-    def queue(self, record, header, on_report):
-        partition, key, number = record
-        self.in_flight[partition].append(((key, number, header), on_report))
 
-    release = queue
+class Writer:
+    """It sees a new count once all that it sent is stored. What it then says depends on its kind."""
 
-    def keep(self, record):
-        return record
-
-    def on_cleared(self, since):
-        pass
+    def __init__(self, name, rule, *, fences=False, switches=False):
+        self.name, self.rule, self.fences, self.switches = name, rule, fences, switches
+        self.count, self.sent, self.in_flight = COUNTS[0], 0, defaultdict(deque)
+        self.owed_fences, self.owed_switches = {}, set()
 
     def produce(self, key):
-        partition = stable.partition(str(key), self.count)
-        record, self.sent = (partition, f"{self.name}{key}", self.sent), self.sent + 1
-        if self.holds.diverts(partition):
-            self.holds.send(self, partition, record, 0)
-        else:
-            self.queue(record, None, None)
+        partition = self.rule.partition(str(key), self.count)
+        fence, is_switch = self.owed_fences.pop(partition, None), partition in self.owed_switches
+        self.owed_switches.discard(partition)
+        self.in_flight[partition].append(Record(f"{self.name}{key}", self.sent, fence, is_switch))
+        self.sent += 1
 
-    def refresh(self, count):
-        if count > self.count:
-            self.holds.on_growth(self.count, count, 0)
+    def refresh(self, count, logs):
+        if count > self.count and not any(self.in_flight.values()):
+            after = {old: len(logs[old]) for old in range(self.count)}
+            self.owed_fences |= dict.fromkeys(range(count) if self.fences else (), after)
+            self.owed_switches.update(range(self.count, count) if self.switches else ())
             self.count = count
 
-    def poll(self):
-        if self.reports:
-            on_report, is_delivered = self.reports.popleft()
-            if on_report:
-                on_report(is_delivered)
-        self.holds.advance(self)
 
+class World:
+    def __init__(self, seed, writers, settling, times=None):
+        """`times` gives a member its fences at times, if it is to have any."""
+        self.random, self.writers, self.settling, self.times = random.Random(seed), writers, settling, times
+        self.now, self.counts, self.inversions, self.left = 1.0, deque(COUNTS), 0, len(writers) * RECORDS
+        #: None stands for a transaction's marker.
+        self.logs, self.last = defaultdict(list), {}
+        self.handled, self.committed, self.settles_at = defaultdict(int), defaultdict(int), defaultdict(int)
+        self.members = [Gates(COUNTS[0], self.handled.__getitem__) for _ in range(self.random.randint(1, 3))]
+        self.owners, self.surveys, self.read_to, self.waivers = {}, {}, {}, []
+        for partition in range(COUNTS[0]):
+            self.assign(partition)
 
-def inversions(seed):
-    generator, now, found, failed = random.Random(seed), 1, 0, 0
-    logs, handled, committed = defaultdict(list), defaultdict(int), defaultdict(int)
-    clients = [Client(name) for name in "ab"]
-    gates = {partition: Gate(partition) for partition in range(COUNTS[0])}
-    counts, surveys, last = deque(COUNTS), {}, {}
+    def run(self):
+        speeds = [self.random.choice([0.15, 1]) for _ in range(COUNTS[-1])]
+        alertness = {writer: self.random.choice([0.02, 0.3]) for writer in self.writers}
+        while self.left:
+            self.now += TICK
+            if self.now > 1000:
+                raise Stall
+            writer, partition = self.random.choice(self.writers), self.random.randrange(self.counts[0])
+            step, chance = self.random.randrange(8), self.random.random()
+            if step == 0 and writer.sent < RECORDS and chance < 0.15:
+                writer.produce(self.random.randrange(KEYS))
+            elif step == 1 and writer.in_flight[partition]:
+                self.logs[partition] += [writer.in_flight[partition].popleft()] + [None] * (chance < 0.1)
+            elif step == 2 and chance < alertness[writer]:
+                writer.refresh(self.counts[0], self.logs)
+            elif step == 3 and chance < 0.025 and len(self.counts) > 1:
+                self.grow()
+            elif step == 3 and chance > 0.99 and self.times:
+                self.times(self)
+            elif step == 4 and chance < speeds[partition] * self.keenness():
+                self.handle(partition)
+            elif step == 5:
+                self.commit(partition)
+            elif step == 6 and chance < self.keenness():
+                self.survey(self.owners[partition])
+            elif step == 7 and chance < 0.01 and self.keenness() < 1:
+                self.commit(partition)
+                self.owners[partition].close(partition)
+                self.assign(partition)
+        return self
 
-    def run_survey(gate):
-        """Each partition's answer is a step of its own."""
-        steps, answer = survey.survey(now, [gate.partition], [gate.partition]), None
+    def keenness(self):
+        """A backlog builds up while the writers run. No rebalance comes later, since one could hide a stall."""
+        return 0.1 if any(writer.sent < RECORDS for writer in self.writers) else 1
+
+    def grow(self):
+        before = self.counts.popleft()
+        arrivals = Arrivals(self.counts[0], dict.fromkeys(range(before), COUNTS[0]), True, self.settling)
+        for new in range(before, self.counts[0]):
+            self.settles_at[new] = arrivals.settles_at(new, self.now)
+            self.assign(new)
+
+    def assign(self, partition):
+        member = self.owners[partition] = self.random.choice(self.members)
+        member.open([Gate(partition, self.settles_at[partition])], self.committed)
+        self.read_to[partition] = self.handled[partition]
+
+    def commit(self, partition):
+        self.committed[partition] = self.handled[partition]
+        self.settles_at[partition] = self.owners[partition].own[partition].settles_at
+
+    def handle(self, partition):
+        member, log, offset = self.owners[partition], self.logs[partition], self.handled[partition]
+        for at in range(self.read_to[partition], min(offset + 3, len(log))):  # a few wait in memory
+            if log[at] and log[at].fence:
+                member.on_fence(partition, at, log[at].fence)
+            if log[at] and log[at].is_switch:
+                member.on_switch(partition, at, self.now, self.settling)
+            self.read_to[partition] = at + 1
+        if offset < len(log) and (log[offset] is None or member.admits(partition, offset)):
+            self.handled[partition] += 1
+            if record := log[offset]:
+                self.inversions += record.number < self.last.get(record.key, -1)
+                self.last[record.key], self.left = record.number, self.left - 1
+
+    def survey(self, member):
+        if member not in self.surveys and member.needs_survey(self.now):
+            self.surveys[member] = self.steps_of_survey(member)
+        if member in self.surveys and next(self.surveys[member], "over") == "over":
+            del self.surveys[member]
+
+    def steps_of_survey(self, member):
+        """Each high watermark is read in a step of its own."""
+        steps, answer = survey.survey(member.plan(self.now)), None
         try:
             while True:
                 read, answer = steps.send(answer), {}
-                for each in generator.sample(sorted(read.partitions), len(read.partitions)):
-                    answer[each] = {"high": len(logs[each]), "low": 0, "committed": committed[each]}[
-                        read.what
-                    ]
+                for each in self.random.sample(sorted(read.partitions), len(read.partitions)):
+                    if (found := self.answer(read, each)) is not None:
+                        answer[each] = found
                     if read.what == "high":
                         yield
         except StopIteration as end:
-            gate.on_survey(end.value)
+            self.waivers += member.on_survey(end.value, self.now)
 
-    def handle(partition):
-        nonlocal found
-        gate, offset = gates[partition], handled[partition]
-        if offset < len(logs[partition]):
-            key, number, header = logs[partition][offset]
-            if header:
-                gate.on_switch(offset, now, SETTLING)
-            if offset < gate.limit:
-                found += number < last.get(key, -1)
-                last[key], handled[partition] = number, offset + 1
-
-    def grow():
-        before = counts.popleft()
-        arrivals = Arrivals(counts[0], dict.fromkeys(range(before), COUNTS[0]), True, SETTLING)
-        gates.update({new: Gate(new, arrivals.settles_at(new, now)) for new in range(before, counts[0])})
-
-    # Some partitions are far slower than others, to write and to read.
-    speeds = [[generator.choice([0.08, 1]) for _ in range(COUNTS[-1])] for _ in range(2)]
-    while sum(handled.values()) + failed < 2 * RECORDS:
-        now += 1
-        assert now < 500_000, "it is stuck"
-        client, partition = generator.choice(clients), generator.randrange(counts[0])
-        step, chance = generator.randrange(8), generator.random()
-        if step == 0 and client.sent < RECORDS:
-            client.produce(generator.randrange(8))
-        elif step == 1 and client.in_flight[partition] and chance < speeds[0][partition]:
-            record, on_report = client.in_flight[partition].popleft()
-            is_delivered = generator.random() > 0.1
-            logs[partition] += [record] * is_delivered
-            failed += not is_delivered
-            client.reports.append((on_report, is_delivered))
-        elif step == 2:
-            client.poll()
-        elif step == 3 and chance < 0.04:
-            client.refresh(counts[0])
-        elif step == 3 and chance > 0.95 and len(counts) > 1:
-            grow()
-        elif step == 4 and chance < speeds[1][partition]:
-            handle(partition)
-        elif step == 5:
-            committed[partition] = handled[partition]
-        elif (
-            step == 6 and next(surveys.setdefault(partition, run_survey(gates[partition])), "over") == "over"
-        ):
-            del surveys[partition]
-        elif step == 7 and chance < 0.01:  # the partition passes to another consumer
-            committed[partition] = handled[partition]
-            gates[partition] = Gate(partition, gates[partition].settles_at)
-            surveys.pop(partition, None)
-    return found
+    def answer(self, read, partition):
+        log = self.logs[partition]
+        if read.what != "heads":
+            return {"high": len(log), "committed": self.committed[partition]}.get(read.what, 0)
+        at = next((at for at in range(read.partitions[partition], len(log)) if log[at]), None)
+        return None if at is None else Head(at, log[at].fence or {}, bool(self.settles_at[partition]))
 
 
-def test_no_interleaving_reorders_a_key():
-    assert [seed for seed in range(150) if inversions(seed)] == []
+def running(name):
+    """Its keys move anywhere, behind fences."""
+    return Writer(name, java, fences=True, switches=True)
 
 
-def only_the_first_partitions(now, held, own, real=survey.survey):
-    found = yield from real(now, held, own)
+def one_time_for_all(world):
+    """Producers' clocks are wrong, so the time falls anywhere in each log."""
+    after = {each: world.random.randint(0, len(world.logs[each])) for each in range(world.counts[0])}
+    for member in world.members:
+        member.stand([Standing("time", world.counts[0], after, after)])
+
+
+def a_time_for_each(world):
+    members = world.members
+    for member in members:
+        world.members = [member]
+        one_time_for_all(world)
+    world.members = members
+
+
+WORLDS = {
+    "running producers": lambda seed: World(seed, [running("a"), running("b")], 0.4),
+    "the first release's, which switch late": lambda seed: World(
+        seed, [Writer(name, stable, switches=True) for name in "ab"], 0.4
+    ),
+    "restarted producers beside fences": lambda seed: World(
+        seed, [running("a"), running("b"), Writer("c", stable), Writer("d", stable)], 2000
+    ),
+    "fences at times": lambda seed: World(seed, [running("a"), running("b")], 2000, one_time_for_all),
+}
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_no_interleaving_reorders_a_key_stalls_or_gives_a_fence_up(name, monkeypatch):
+    monkeypatch.setattr(gates, "GIVE_WAY", math.inf)
+    worlds = {seed: WORLDS[name](seed).run() for seed in range(50)}
+    assert [seed for seed, world in worlds.items() if world.inversions or world.waivers] == []
+
+
+def test_members_that_infer_different_times_do_not_stall_or_reorder_what_has_fences():
+    worlds = [World(seed, [running("a"), running("b")], 2000, a_time_for_each).run() for seed in range(25)]
+    assert {waiver.why for world in worlds for waiver in world.waivers} == {"stall"}
+    assert not any(world.inversions for world in worlds)
+
+
+def only_the_first_partitions(plan, real=survey.survey):
+    found = yield from real(plan)
     return dataclasses.replace(found, ends={p: end * (p < COUNTS[0]) for p, end in found.ends.items()})
 
 
-def own_end_last(now, held, own, real=survey.survey):
-    found = yield from real(now, held, own)
-    return dataclasses.replace(found, own_ends=(yield survey.Read("high", held)))
+def without_a_bound(awaited, waived, real=circles.free_until):
+    return real(awaited, waived) and 10**6
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("running producers", (Gates, "on_fence", lambda *_: None)),
+        ("the first release's, which switch late", (Gates, "on_switch", lambda *_: None)),
+        ("the first release's, which switch late", (survey, "survey", only_the_first_partitions)),
+        ("restarted producers beside fences", (gates, "free_until", without_a_bound)),
+    ],
+    ids=["fences", "switch headers", "every lower one", "the named offset as a bound"],
+)
+def test_order_needs_each_part(name, fault, monkeypatch):
+    monkeypatch.setattr(*fault)
+    assert any(WORLDS[name](seed).run().inversions for seed in range(1000))
+
+
+def test_a_key_that_moves_between_the_reads_of_one_survey_waits_for_the_next():
+    world = World(0, [], 2000)
+    world.grow()
+    world.logs[2].append(Record("other", 0, None, False))
+    world.handle(2)
+    member = world.owners[2]
+    steps = world.steps_of_survey(member)
+    for reads in range(1, 4):  # its own end, and then those of 0 and 1
+        next(steps)
+        world.logs[0].append(Record(f"key{reads}", 0, None, False))
+        world.logs[2].append(Record(f"key{reads}", 1, None, False))
+    assert list(steps) == []
+    for _ in range(member.own[2].waiting_for(member.progress)[0]):
+        world.handle(0)
+    world.commit(0)
+    member.open([], world.committed)
+    assert (member.admits(2, 0), member.admits(2, 1)) == (True, False)
+
+
+def only_direct_ones(self, partition, awaited, real=circles.Circles._link):
+    if not hasattr(self, "checks"):
+        real(self, partition, awaited)
 
 
 @pytest.mark.parametrize(
     "fault",
     [
-        (Client, "backlog", lambda _: 0),
-        (Gate, "on_switch", lambda *_: None),
-        (survey, "survey", only_the_first_partitions),
-        (survey, "survey", own_end_last),
+        (Gates, "_break_circles", lambda *_: []),
+        (Gates, "_stopped_elsewhere", lambda _: {}),
+        (circles.Circles, "_link", only_direct_ones),
     ],
-    ids=["waiting for reports", "headers", "every lower one", "the order of reads"],
+    ids=["breaking circles", "other members' records", "circles through two new partitions"],
 )
-def test_each_part_of_the_protocol_is_needed(fault, monkeypatch):
+def test_going_on_needs_each_part(fault, monkeypatch):
     monkeypatch.setattr(*fault)
-    assert any(inversions(seed) for seed in range(1000))
+
+    def run_many():
+        for seed in range(1000):
+            WORLDS["restarted producers beside fences"](seed).run()
+
+    with pytest.raises(Stall):
+        run_many()

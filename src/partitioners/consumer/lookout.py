@@ -17,8 +17,9 @@ from partitioners.moves.cuts import Cuts
 
 # The seconds between readings of a log of changes.
 _WHEN_EXPECTED, _WHILE_POINTED_TO, _WHILE_MANAGED = 0.2, 1.0, 30.0
-# And between looks at a topic that has just grown. The pause doubles with each look that reads records.
-_FIRST_LOOK, _LAST_LOOK = 0.5, 60.0
+# And between looks at a topic that has just grown. The pause grows with the time since then, and doubles
+# with each look that reads records.
+_FIRST_LOOK, _WHILE_UNUSED, _LAST_LOOK = 0.5, 5.0, 60.0
 
 
 @dataclass
@@ -29,6 +30,7 @@ class _Watch:
     looked_at: float = -math.inf
     samples: int = 0
     count: int = 0
+    counted_at: float = 0.0
 
 
 class Lookout:
@@ -86,10 +88,11 @@ class Lookout:
                 gates.stand(finished.result().fences)
             watch.samples += bool(error or finished.result().has_sampled)
         if watch.count != gates.count:
-            watch.count, watch.samples = gates.count, 0
+            watch.count, watch.counted_at, watch.samples = gates.count, now, 0
         if watch.look is not None or time.time() >= topic.grows_until:
             return
-        if now - watch.looked_at >= retry.pause(watch.samples + 1, _LAST_LOOK, _FIRST_LOOK):
+        least = min((now - watch.counted_at) / 10, _WHILE_UNUSED)
+        if now - watch.looked_at >= max(least, retry.pause(watch.samples + 1, _LAST_LOOK, _FIRST_LOOK)):
             handled = {number: gates.progress(number) for number in range(gates.count)}
             since = time.time() - self._options.settling_time
             question = Question(topic.name, topic.topic_id, gates.count, handled, topic.cuts, True, since)

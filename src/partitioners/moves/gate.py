@@ -80,6 +80,8 @@ class Gate:
         self.limit: float = 0 if settles_at else math.inf
         #: The offset of the record that was last refused, until it is admitted.
         self.head: int | None = None
+        #: When next to consider reading that record again.
+        self.read_again_at = 0.0
         #: In the order of their offsets.
         self.stops: list[Stop] = []
         self.checks: deque[_Check] = deque()

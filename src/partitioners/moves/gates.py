@@ -170,10 +170,11 @@ class Gates:
         not see what it waits for, and so not break a circle.
         """
         gate = self.own[partition]
-        if not any(stop.cause == "fence" for stop in gate.reached):
+        if now < gate.read_again_at or not any(stop.cause == "fence" for stop in gate.reached):
             return False
-        awaited = gate.waiting_for(self.progress)
-        if self._still_for(awaited, now) < READ_AGAIN:
+        still_for = self._still_for(gate.waiting_for(self.progress), now)
+        gate.read_again_at = now + READ_AGAIN - (still_for if still_for < READ_AGAIN else 0)
+        if still_for < READ_AGAIN:
             return False
         for stop in [stop for stop in gate.stops if stop.cause in ("fence", "unread")]:
             gate.remove(stop)
@@ -217,7 +218,8 @@ class Gates:
             self._unmoved[each] = earlier[each] if is_unmoved else (progress, now)
 
     def _still_for(self, partitions: Iterable[int], now: float) -> float:
-        return now - max((self._unmoved.get(each, (0, now))[1] for each in partitions), default=now)
+        noted = [(self.progress(each), *self._unmoved.get(each, (0, now))) for each in partitions]
+        return now - max((since if progress == then else now for progress, then, since in noted), default=now)
 
     def _stopped(self) -> dict[int, Stopped]:
         found = self._stopped_elsewhere()
