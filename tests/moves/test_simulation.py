@@ -99,7 +99,7 @@ class World:
         return self
 
     def keenness(self):
-        """A backlog builds up while the writers run. No rebalance comes later, since one could hide a stall."""
+        """A backlog builds up while the writers run. A rebalance after that could hide a stall."""
         return 0.1 if any(writer.sent < RECORDS for writer in self.writers) else 1
 
     def grow(self):

@@ -69,6 +69,7 @@ class Lookout:
                 self._options.report(error)
             else:
                 self._gatekeeper.on_cuts(topic, finished.result()[topic.name], watch.cuts_asked_at)
+        pause: float | None
         if topic.expects_cut or topic.pointers:
             pause = _WHEN_EXPECTED if topic.expects_cut else _WHILE_POINTED_TO
         else:
