@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import uuid
 
 import confluent_kafka
@@ -12,7 +14,7 @@ from confluent_kafka import KafkaError, KafkaException
 from partitioners import ConfigError, MetadataError, Producer, SerializingProducer, create
 from partitioners.adapters import for_aiokafka, for_kafka_python
 from partitioners.adapters.aio import AIOProducer
-from partitioners.cluster import logs
+from partitioners.cluster import logs, offsets
 from partitioners.producer import journal
 from tests.support.broker import wait_until
 from tests.support.clients import read_all
@@ -30,6 +32,10 @@ def java(key, count=4):
 
 MOVES = next(key for key in KEYS if crc(key) != java(key))
 STAYS = next(key for key in KEYS if crc(key) == java(key))
+
+
+def cut_off(*_):
+    raise KafkaException(KafkaError(KafkaError._TRANSPORT))
 
 
 def rule(name, count=4, **more):
@@ -102,6 +108,89 @@ def test_a_topic_that_never_changed_has_no_header_and_a_closed_producer_no_lease
     first, *_, last = topic.entries(1)
     assert (first["length_ms"], last["length_ms"], last["sent"]) == (30_000, 0, len(KEYS))
     assert last["name"].startswith("checkout at ")
+
+
+def test_a_dropped_producer_gives_up_its_lease(topic):
+    Producer(topic.settings).produce(topic.name, "0", MOVES)
+    wait_until(lambda: topic.entries(1)[-1]["length_ms"] == 0, 10)
+    assert topic.records() == [(b"0", crc(MOVES), None)]
+
+
+SCRIPT = """
+import atexit, sys, time
+
+def late():
+    while not producer.stats()["topics"][topic]["held"]:
+        producer.produce(topic, "late", "k")
+        time.sleep(0.05)
+    assert producer.flush(20) == 0
+
+servers, topic, ending = sys.argv[1:]
+if ending == "late handler":
+    atexit.register(late)
+import partitioners
+producer = partitioners.Producer({"bootstrap.servers": servers, "partitioner": "managed"})
+producer.produce(topic, "0", "k")
+producer.flush()
+if ending == "dropped":
+    del producer
+"""
+
+
+@pytest.mark.parametrize(("ending", "length_ms"), [("open", 2000), ("dropped", 0), ("late handler", 2000)])
+def test_a_program_that_never_closes_leaves_no_long_lease(topic, ending, length_ms):
+    command = [sys.executable, "-c", SCRIPT, topic.broker.bootstrap, topic.name, ending]
+    assert subprocess.run(command, capture_output=True, timeout=60, check=True).stderr == b""
+    assert topic.entries(1)[-1]["length_ms"] == length_ms
+
+
+def test_a_roll_call_is_answered_at_once(topic):
+    with Producer(topic.settings | {"partitioner.lease.ms": 300_000, "linger.ms": 60_000}) as producer:
+        producer.produce(topic.name, "0", MOVES)
+        producer.flush()
+        producer.produce(topic.name, "1", MOVES)
+        call = topic.append({"kind": "rollcall"})
+        wait_until(lambda: topic.entries(1)[-1]["roll_call"] == call, 10)
+        assert [topic.entries(1)[-1][count] for count in ("sent", "backlog")] == [1, 1]
+
+
+@pytest.mark.parametrize("lost", ["lease", "ends"])
+def test_records_that_an_outage_holds_time_out(topic, monkeypatch, caplog, lost):
+    own = {"partitioner.lease.ms": 1000} if lost == "lease" else {"partitioner": "java"}
+    own |= {"delivery.timeout.ms": 2000, "topic.metadata.refresh.interval.ms": 200}
+    errors = []
+
+    def send():
+        producer.produce_batch(topic.name, [{"key": key} for key in KEYS], on_delivery=on_delivery)
+        return topic.stats(producer)["held"]
+
+    def on_delivery(error, _):
+        errors.extend([error.code()] if error else [])
+
+    with Producer(topic.settings | own) as producer, monkeypatch.context() as patch:
+        producer.prepare(topic.name)
+        patch.setattr(offsets, "high_watermarks", cut_off)
+        topic.broker.grow_topic(topic.name, 8)
+        wait_until(send)
+        held = topic.stats(producer)["held"]
+        assert producer.flush(10) == 0
+    assert errors == [KafkaError._MSG_TIMED_OUT] * held
+    assert "held records time out" in caplog.text
+
+
+def test_a_placement_topic_that_is_made_again_between_two_renewals_is_read_afresh(topic):
+    with Producer(topic.settings | {"partitioner.lease.ms": 1000}) as producer:
+        producer.prepare(topic.name)
+        wait_until(lambda: len(topic.entries(1)) > 3)
+        with producer._Producer__watcher.leases._holders[topic.name]._worker._stepping:
+            topic.broker.delete_topic(topic.log)
+            topic.broker.create_topic(2, topic.log)
+            topic.writer, topic.base = (
+                confluent_kafka.Producer({"bootstrap.servers": topic.broker.bootstrap}),
+                None,
+            )
+            topic.cut(rule("java"))
+        wait_until(lambda: producer.partitioner(topic.name).name == "java", 15)
 
 
 @pytest.mark.parametrize("decision", ["cut", "abort"])
@@ -182,9 +271,6 @@ def test_more_partitions_are_used_only_from_their_cut(topic):
 def test_without_a_lease_keys_wait_and_a_cut_that_was_missed_gets_a_fence_of_its_own(
     topic, monkeypatch, caplog
 ):
-    def cut_off(*_):
-        raise KafkaException(KafkaError(KafkaError._TRANSPORT))
-
     with Producer(topic.settings | {"partitioner.lease.ms": 2000}) as producer:
         producer.produce(topic.name, "0", MOVES)
         producer.flush()

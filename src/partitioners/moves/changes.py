@@ -1,4 +1,4 @@
-"""A managed topic's log of changes: its three kinds of entry, and the state that they add up to.
+"""A managed topic's log of changes: its kinds of entry, and the state that they add up to.
 
 Writers race, so an entry counts only if it fits the state that those before it left. Every reader
 applies the same rule, and so all agree.
@@ -89,6 +89,11 @@ class Abort(_Entry):
     reason: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class RollCall(_Entry):
+    """Asks every producer to renew its lease now. It changes nothing."""
+
+
 Entry: TypeAlias = Propose | Cut | Abort
 
 
@@ -98,7 +103,7 @@ def rule_of(placement: Placement) -> dict[str, Any]:
     return rule
 
 
-def decode(record: Record) -> Entry:
+def decode(record: Record) -> Entry | RollCall:
     """Raises `forms.Malformed`, or `forms.TooNew`."""
     form = forms.Form(record.value)
     kind = form.text("kind")
@@ -107,6 +112,8 @@ def decode(record: Record) -> Entry:
         "at_ms": record.at_ms,
         "base": form.number_or_none("base"),
     }
+    if kind == "rollcall":
+        return RollCall(**known)
     if kind == "abort":
         return Abort(change=form.number("change"), reason=form.text("reason"), **known)
     known |= {"rule": form.mapping("rule"), "by": form.text("by")}
@@ -114,7 +121,7 @@ def decode(record: Record) -> Entry:
         timeout_ms = form.number("timeout_ms", most=LONGEST_TIMEOUT_MS)
         return Propose(timeout_ms=timeout_ms, token=form.text("token"), **known)
     if kind != "cut":
-        raise forms.Malformed("its 'kind' is not propose, cut or abort")
+        raise forms.Malformed("its 'kind' is not propose, cut, abort or rollcall")
     return Cut(
         change=form.number_or_none("change"),
         topic_id=form.text("topic_id"),
@@ -141,6 +148,8 @@ class Changes:
         """`start` is what `last_base` gave, if reading begins there and not at the log's beginning."""
         self.cut: Cut | None = None
         self.open: Propose | None = None
+        #: The offset of the latest roll call, unless a change has begun or ended since.
+        self.roll_call: int | None = None
         #: The offset of the next record to read.
         self.position = start or 0
         #: What was wrong with each record that was no entry, by offset. Its owner reports and clears it.
@@ -158,7 +167,11 @@ class Changes:
             except forms.Malformed as error:
                 self.malformed[record.offset] = str(error)
             else:
-                counted += [entry] * self._apply(entry)
+                if isinstance(entry, RollCall):
+                    self.roll_call = entry.offset
+                elif self._apply(entry):
+                    self.roll_call = None
+                    counted.append(entry)
             self.position = record.offset + 1
         return counted
 

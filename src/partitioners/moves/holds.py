@@ -10,7 +10,7 @@ client has no more of the topic's than those, every earlier one has been acknowl
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic
 
@@ -157,6 +157,13 @@ class Holds(Generic[P, R]):
         """Give up the records that wait."""
         taken = [*self.marks.take_all(), *self._held, *self._to_judge]
         self._held, self._to_judge = deque(), deque()
+        return taken
+
+    def take_oldest(self, is_too_old: Callable[[R], bool]) -> list[R]:
+        """Give up the first of the records whose partition is in doubt."""
+        taken = []
+        while self._held and is_too_old(self._held[0]):
+            taken.append(self._held.popleft())
         return taken
 
     def _aim(self) -> None:

@@ -28,6 +28,10 @@ class Lease:
     ready: int | None = None
     #: How many of the topic's records have been acknowledged to it. Others show a writer with no lease.
     sent: int = 0
+    #: How many more are on their way, and so may be stored already.
+    backlog: int = 0
+    #: The offset of the latest roll call that it had read before it counted them.
+    roll_call: int | None = None
 
     def encode(self) -> bytes:
         return forms.encode(dataclasses.asdict(self))
@@ -43,4 +47,6 @@ class Lease:
             form.number_or_none("cut"),
             form.number_or_none("ready"),
             form.number("sent"),
+            form.number_or_none("backlog") or 0,
+            form.number_or_none("roll_call"),
         )

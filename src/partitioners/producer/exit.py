@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, cimpl
 from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners._native.send.batches import check_record
 from partitioners._native.send.ledger import Watch
+from partitioners._native.send.passage import now
 from partitioners._native.send.sender import Sender
 from partitioners.moves.outlets import Headers, OnReport
 from partitioners.producer.notices import Notices
@@ -46,8 +47,9 @@ class Exit(NamedTuple):
         size += sum(len(name) + len(value or b"") for name, value in headers or ())
         self.room.take(size)
         timestamp = record.timestamp or int(time.time() * 1000)
+        context = contextvars.copy_context()
         return dataclasses.replace(
-            record, timestamp=timestamp, headers=headers, size=size, context=contextvars.copy_context()
+            record, timestamp=timestamp, headers=headers, size=size, kept_at=now(), context=context
         )
 
     def queue(self, record: Record, partition: int, headers: Headers, on_report: OnReport | None) -> None:

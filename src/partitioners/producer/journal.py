@@ -34,6 +34,7 @@ class Journal:
         self.is_stopped = False
         self._topic, self._side, self._tail, self._notices = topic, side, tail, notices
         self._on_record = on_record
+        self._last_lease = -1
         self._inbox: queue.SimpleQueue[Record | None] | None = None
 
     def check(self) -> None:
@@ -54,11 +55,15 @@ class Journal:
 
     def write(self, lease: Lease, patience: float) -> Record:
         try:
-            return logs.append(self._side, self.name, LEASES, leases.KEY, lease.encode(), patience)
+            written = logs.append(self._side, self.name, LEASES, leases.KEY, lease.encode(), patience)
         except KafkaException as error:
             if reason_for(error.args[0].code()) == "forbidden":
                 raise self._forbidden() from None
             raise
+        if written.offset <= self._last_lease:  # the topic has been made again
+            self._inbox = None
+        self._last_lease = written.offset
+        return written
 
     def abort(self, proposal: Propose, reason: str) -> None:
         entry = Abort(base=proposal.base, change=proposal.offset, reason=reason)

@@ -34,6 +34,8 @@ _USABLE = 0.9
 _ABORT_AFTER = 1.0, 3.0
 _FIRST_LOOK, _SLOWEST_LOOK = 0.002, 0.05
 _STOP_WAIT = 0.5
+# Time for the exit handlers that run after ours to produce, with no wait for a lease.
+_AT_EXIT_MS = 2000
 # Not the global one, which workers may all have seeded alike.
 _random = random.SystemRandom()
 
@@ -67,6 +69,7 @@ class Leaseholder:
         self._proposed: Plan | None = None
         self._veto: str | None = None
         self._abort_at = math.inf
+        self._is_leaving, self._has_left = False, threading.Event()
 
     def wake(self) -> None:
         self._worker.wake()
@@ -75,33 +78,56 @@ class Leaseholder:
         self._journal.is_stopped = True
         self._worker.stop()
 
+    def leave(self) -> None:
+        """Shorten the lease, since the program exits. It is renewed only for records that need it."""
+        self._is_leaving = True
+        self._worker.poke()
+
+    def wait_until_left(self, deadline: float) -> None:
+        if self._track.following is not None and not self._failures:
+            self._has_left.wait(max(deadline - now(), 0))
+
     def give_up(self) -> None:
         """Once stopped, tell tools that they need not wait for this producer."""
         self._worker.join(_STOP_WAIT)
         if self._track.following is not None and not self._failures and not self._track.ledger.backlog():
             with contextlib.suppress(KafkaException, ConfigError):
-                lease = replace(self._lease, length_ms=0, sent=self._track.ledger.acknowledged())
+                lease = replace(self._lease, length_ms=0, sent=self._track.ledger.acknowledged(), backlog=0)
                 self._journal.write(lease, _STOP_WAIT)
 
     def _step(self) -> float | None:
-        if self._worker.exiting and self._track.following is not None:
-            return None
+        is_leaving, track = self._is_leaving, self._track
+        if is_leaving and not self._has_left.is_set():
+            self._shorten()
+        elif (is_leaving or self._worker.exiting) and track.following and not track.holds.has_records:
+            return _SLOWEST_LOOK
         try:
             pause = self._work()
         except (KafkaException, ConfigError) as error:
             self._on_failure(error)
             return retry.pause(self._failures)
+        finally:
+            if is_leaving:
+                self._has_left.set()
         if self.trouble is not None and self._track.following is not None:
             self._office.notices.say(logging.WARNING, "topic %r has its lease again", self._track.topic)
         self._failures, self.trouble = 0, None
-        return pause
+        return min(pause, _SLOWEST_LOOK) if is_leaving else pause
+
+    def _shorten(self) -> None:
+        track, length_ms = self._track, min(self._lease.length_ms, _AT_EXIT_MS)
+        self._lease, self._due = replace(self._lease, length_ms=length_ms), -math.inf
+        if track.following is not None:
+            with self._office.switch.changing(track):
+                track.holds.renew(min(track.holds.good_until, now() + _USABLE * length_ms / 1000))
 
     def _work(self) -> float:
         if self._failures or self._track.following is None:
             self._journal.check()
             self._renew(None)
         self._pass_on()
-        if now() >= self._due or self._ready() not in (None, self._lease.ready):
+        is_called = self._journal.state.roll_call not in (None, self._lease.roll_call)
+        if is_called or now() >= self._due or self._ready() not in (None, self._lease.ready):
             self._renew(self._ready())
         proposal = self._journal.state.open
         if proposal is not None and now() >= self._abort_at:
@@ -129,7 +155,9 @@ class Leaseholder:
     def _renew(self, ready: int | None) -> None:
         journal, track, length = self._journal, self._track, self._lease.length_ms / 1000
         cut = None if track.following is None else track.following.cut.offset
-        lease = replace(self._lease, cut=cut, ready=ready, sent=track.ledger.acknowledged())
+        # In this order, a record that is acknowledged meanwhile is not missed.
+        backlog, sent, call = track.ledger.backlog(), track.ledger.acknowledged(), journal.state.roll_call
+        lease = replace(self._lease, cut=cut, ready=ready, sent=sent, backlog=backlog, roll_call=call)
         started = now()
         written = journal.write(lease, min(length, TIMEOUT))
         self._skew = now() - written.at_ms / 1000

@@ -40,7 +40,8 @@ def _register_with_multiprocessing(process: int) -> None:
 
 def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
     """For `__del__`, so it takes no lock and does not wait."""
-    if closing in _dropped or not (_has_leftovers(closing) or _has_untold_failures(closing, producer)):
+    has_work = _has_leftovers(closing) or _has_untold_failures(closing, producer)
+    if closing in _dropped or not (has_work or closing.watcher.leases.are_held):
         return
     if sys.is_finalizing():
         return _wait_at_the_last(closing)
@@ -55,13 +56,13 @@ def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
 def _wait_at_the_last(closing: Closing) -> None:
     """For records from an exit handler that ran after ours. Only librdkafka's threads are still running."""
     deadline = time.monotonic() + PATIENCE
-    while not closing.is_given_up and closing.link.backlog():
+    if closing.is_given_up or not _may_deliver(closing):
+        return
+    while closing.link.backlog() and time.monotonic() < deadline:
         time.sleep(_TURN)
-        if time.monotonic() > deadline:
-            closing.is_given_up = True
-            log.error(
-                _LEFT, "the program exits", closing.drain.undelivered(), closing.drain.undelivered_topics()
-            )
+    if left := closing.drain.undelivered():
+        closing.is_given_up = True
+        log.error(_LEFT, "the program exits", left, closing.drain.undelivered_topics())
 
 
 def _may_deliver(closing: Closing) -> bool:
@@ -90,13 +91,15 @@ def _see_out(closing: Closing) -> None:
             closing.drain.advance(producer)
             time.sleep(_TURN)
         _log_what_is_left(closing, "a producer was dropped")
+        closing.watcher.leases.stop()
     finally:
         del _dropped[closing]
 
 
 @atexit.register
 def _deliver_all() -> None:
-    found = {closing: ref() for closing, ref in _open.copy().items()} | _dropped.copy()
+    dropped = _dropped.copy()
+    found = {closing: ref() for closing, ref in _open.copy().items()} | dropped
     ours = {closing: producer for closing, producer in found.items() if producer is not None}
     deadline = time.monotonic() + PATIENCE
     left = [c for c in ours if _has_leftovers(c) or (_may_deliver(c) and _has_untold_failures(c, ours[c]))]
@@ -107,6 +110,8 @@ def _deliver_all() -> None:
         for closing in ours:
             if not closing.users.is_forked and closing.users.current == Phase.OPEN:
                 _log_what_is_left(closing, "the program exits")
+                leases = closing.watcher.leases
+                leases.stop() if closing in dropped else leases.leave()
         _open.clear()
 
 

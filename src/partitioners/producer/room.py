@@ -1,5 +1,6 @@
 """Accounts for the records that wait: within the limits of librdkafka's own queue, and until they leave."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from partitioners._native.send.events import Events
 from partitioners.producer.track import Record, Track
 from partitioners.producer.transaction import TransactionState
 from partitioners.settings.client import number_in
+
+_TIMEOUT = ("message.timeout.ms", "delivery.timeout.ms")
 
 
 class Room:
@@ -24,6 +27,11 @@ class Room:
         self._most_records = number_in(config, "queue.buffering.max.messages", 100_000) or 2**31
         self.most_bytes = number_in(config, "queue.buffering.max.kbytes", 1 << 20) << 10
         self._largest = number_in(config, "message.max.bytes", 1_000_000)
+        timeout_ms = int(transaction.timeout * 1000) if transaction.is_transactional else 300_000
+        for name in filter(_TIMEOUT.__contains__, config):  # of a setting and its alias the later one counts
+            timeout_ms = number_in(config, name, timeout_ms)
+        #: How long librdkafka would keep a record that it cannot send, in seconds.
+        self.timeout = timeout_ms / 1000 or math.inf
 
     def likely_fits(self, queued: int, records: int, size: int) -> bool:
         """Whether librdkafka's queue takes these records, if the `queued` ones in it are like them."""

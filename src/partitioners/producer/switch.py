@@ -74,6 +74,7 @@ class Switch:
         for track in map(self.tracks.__getitem__, self.waiting.copy()):
             with self.changing(track):
                 track.holds.advance(self._exit(track, sender, producer), now())
+                self._time_out(track)
 
     def on_ends(self, topic: str, move: Move[Plan], ends: Mapping[int, int]) -> None:
         with self.changing(track := self.tracks[topic]):
@@ -110,6 +111,21 @@ class Switch:
                 for record in track.holds.take_all():
                     self.room.fail(track, record, KafkaError(KafkaError._PURGE_QUEUE))
 
+    def _time_out(self, track: Track) -> None:
+        """Fail what an outage holds, as librdkafka fails what it has queued. Or a flush would never end."""
+        too_old = now() - self.room.timeout
+        if track.cut_off_since is None or track.cut_off_since > too_old:
+            return
+        why, failed = track.why_held(now()), track.holds.take_oldest(lambda each: each.kept_at <= too_old)
+        if failed and now() - track.timeout_told_at > _QUIET_WAIT:
+            track.timeout_told_at = now()
+            self._notices.say(logging.ERROR, "topic %r: held records time out, because %s", track.topic, why)
+        for record in failed:
+            error = KafkaError(
+                KafkaError._MSG_TIMED_OUT, f"Local: Message timed out while held, because {why}"
+            )
+            self.room.fail(track, record, error)
+
     def _managed(self) -> list[Track]:
         return [track for track in list(self.tracks.values()) if track.following is not None]
 
@@ -131,6 +147,8 @@ class Switch:
         elif self.unfenced.get(topic) is not move:
             self.unfenced[topic] = move
             self.on_unfenced()
+        is_cut_off = holds.has_records and (move is not None or now() >= holds.good_until)
+        track.cut_off_since = (track.cut_off_since or now()) if is_cut_off else None
         self._tell_of_wait(track)
 
     def _tell_of_wait(self, track: Track) -> None:

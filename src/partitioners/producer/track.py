@@ -2,6 +2,7 @@
 
 import contextvars
 import itertools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +39,9 @@ class Record:
     headers: Any
     #: What `locate` has found, by edition. A partitioner is asked once, in the caller's thread if possible.
     places: dict[int, int | None]
-    #: Of one that is kept: what it takes of the room, and the context that tracing reads later.
+    #: Of one that is kept: what it takes of the room, since when, and the context that tracing reads later.
     size: int = 0
+    kept_at: float = 0.0
     context: contextvars.Context | None = None
 
     def locate(self, plan: Plan) -> int | None:
@@ -66,6 +68,9 @@ class Track:
     #: When its records began to wait, if any do, and whether the log has said why.
     held_since: float | None = None
     is_wait_told: bool = False
+    #: Since when they have waited for nothing but an answer from the cluster.
+    cut_off_since: float | None = None
+    timeout_told_at: float = -math.inf
     #: The edition of the marks that the passage has.
     marked: int = 0
     watch: Watch | None = None
