@@ -1,5 +1,7 @@
 """Two growths by any tool, with no set-up, while producers run on or restart."""
 
+import itertools
+
 from partitioners.moves import history
 from tests.moves.simulated import rules
 from tests.moves.simulated.producer import UnmanagedProducer
@@ -12,6 +14,7 @@ class Grown(World):
     def __init__(self, seed):
         super().__init__(seed)
         self.settings = self.clock.random.choice([rules.JAVA, rules.STABLE])
+        self.do_times_differ = self.clock.chance(0.3)
 
     def change(self):
         clock, counts = self.clock, [len(self.kafka.logs)]
@@ -19,8 +22,8 @@ class Grown(World):
         # Nothing tells of a move between old partitions once a producer has restarted.
         is_promised = self.settings is rules.STABLE
         is_recorded = is_promised or clock.chance(0.5)
-        for count in counts[1:]:
-            plans = (rules.Plan(rules.placement(self.settings, n)) for n in (len(self.kafka.logs), count))
+        for before, count in itertools.pairwise(counts):
+            plans = (rules.Plan(rules.placement(self.settings, n)) for n in (before, count))
             self.favour_moving_keys(*plans)
             for _ in range(6):
                 self.stir()
@@ -31,6 +34,8 @@ class Grown(World):
             self.note(f"the topic grows to {count}")
             self.kafka.grow(count)
             self.grown = history.Grown(counts[0], clock.now) if is_recorded else None
+            if self.settings is rules.JAVA and clock.chance(0.5):
+                clock.spawn(self._suspect(before), delay=3 * clock.fraction())
             for service in restarting:
                 while service.is_running:
                     yield 0.05
@@ -38,3 +43,11 @@ class Grown(World):
                 service.send()
         while any(service.producer.client.count < counts[-1] for service in self.services):
             yield 0.5
+
+    def _suspect(self, before):
+        """Such a time is a guess. However bad, it may cost no order that fences give."""
+        at = self.clock.now
+        yield self.clock.lag(2)
+        self.note(f"keys seem to have moved at {at:.3f}")
+        self.suspected.append((at, self.kafka.offsets_at(at, range(before))))
+        self.has_suspected.fire()

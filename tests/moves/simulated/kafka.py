@@ -38,6 +38,12 @@ class Log(list):
         self.grew.fire()
         return len(self) - 1
 
+    def first_since(self, at):
+        """A record that was held has the time at which it was sent."""
+        return next(
+            (o for o, stored in enumerate(self) if stored.sent and stored.sent.sent_at >= at), len(self)
+        )
+
     def next_visible(self, offset):
         """Return the next offset that `read_committed` gives, or where it has to stop for now."""
         stable = self.stable
@@ -85,6 +91,9 @@ class Kafka:
                 found[partition] = len(self.logs[partition])
         yield self.clock.lag()
         return found | {partition: len(self.logs[partition]) for partition in late}
+
+    def offsets_at(self, at, partitions):
+        return {partition: self.logs[partition].first_since(at) for partition in partitions}
 
     def visible(self):
         return [stored.sent for log in self.logs for stored in log if stored.is_visible]

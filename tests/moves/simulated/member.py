@@ -9,7 +9,7 @@ from partitioners.moves.changes import CHANGES, Changes, Cut
 from partitioners.moves.cuts import Cuts
 from partitioners.moves.fences import FENCE_HEADER, Fence, joined
 from partitioners.moves.gate import Gate
-from partitioners.moves.gates import Gates
+from partitioners.moves.gates import Gates, Standing
 from partitioners.moves.history import combined
 from tests.moves.simulated.clock import Life, Signal
 from tests.moves.simulated.kafka import TOPIC_ID
@@ -39,6 +39,7 @@ class Member(Life):
         self._moved, self._stopped = Signal(world.clock), Signal(world.clock)
         self._is_committing, self._commit_interval = False, world.clock.random.choice([0.3, 3])
         world.clock.spawn(self._keep_surveying(), self)
+        world.clock.spawn(self._keep_looking(), self)
 
     def crash(self):
         for life in (self, *self._own.values()):
@@ -59,6 +60,7 @@ class Member(Life):
         self._gates.count = max(self._gates.count, count)
         self._gates.open([self._own[n].gate for n in numbers], {n: c.offset for n, c in known.items()})
         self._on_cuts(cuts)
+        self._stand_at_times()
         self._commit(numbers)
 
     def revoke(self, number):
@@ -114,6 +116,18 @@ class Member(Life):
             self._own[number].gate.settle()
         self._moved.fire()
 
+    def _keep_looking(self):
+        while True:
+            yield self._world.has_suspected
+            yield self._clock.lag(3)
+            if self._gates is not None:
+                self._stand_at_times()
+
+    def _stand_at_times(self):
+        for at, offsets in self._world.suspected:
+            after = self._kafka.offsets_at(at, offsets) if self._world.do_times_differ else offsets
+            self._gates.stand([Standing("time", int(at * 1000), after, after)])
+
     def _on_progress(self, partition, offset):
         partition.progress = offset
         self._moved.fire()
@@ -142,7 +156,8 @@ class Member(Life):
             found = yield from self._follow(survey.survey(gates.plan(clock.now)))
             if gates is self._gates:
                 for waiver in gates.on_survey(found, clock.now):
-                    raise Broken(f"{self._group.name} gave up a fence that was sound: {waiver}")
+                    if waiver.why != "stall" or not self._world.do_times_differ:
+                        raise Broken(f"{self._group.name} gave up a fence that was sound: {waiver}")
                 self._moved.fire()
                 self._commit_later()
             yield 0.2 + clock.fraction()

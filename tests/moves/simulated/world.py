@@ -4,7 +4,7 @@ import itertools
 
 from partitioners.moves.changes import CHANGES
 from tests.moves.simulated import promises
-from tests.moves.simulated.clock import Clock
+from tests.moves.simulated.clock import Clock, Signal
 from tests.moves.simulated.kafka import Kafka
 from tests.moves.simulated.our_group import OurGroup
 from tests.moves.simulated.service import Service
@@ -19,6 +19,8 @@ class World:
     #: Whether order is promised from one producer to another.
     has_shared_order = False
     first_services = 3
+    #: Whether members find different offsets for one time, as they can if they look at different moments.
+    do_times_differ = False
     #: What `partitioners grow` has recorded.
     grown = None
 
@@ -40,6 +42,8 @@ class World:
             Service(self, name, is_transactional=has_transactions and name != "a") for name in "abc"
         ]
         self.groups, self.favourites = [], [0]
+        #: The times at which keys seem to have moved between old partitions, each with its offsets.
+        self.suspected, self.has_suspected = [], Signal(clock)
         self._stirs = 0
 
     def note(self, text):
