@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import Producer, TopicCollection, consistent, murmur2
 
-from partitioners import create
+import partitioners
+from partitioners import admin, create
 from partitioners.analysis import audit, plan_topic
 from partitioners.cli import commands
 from partitioners.cluster import logs
+from tests.support.clients import deliver
 from tests.support.traffic import distinct_keys
 
 KEYS = distinct_keys(300)
@@ -138,6 +140,20 @@ def test_a_moved_key_is_not_split(changed, run, tmp_path):
 
     changed.broker.delete_topic(changed.log)
     assert changed.audit().split_keys == result.moved_keys
+
+
+def test_the_history_that_apply_and_a_managed_producer_leave(broker):
+    topic, settings = broker.create_topic(4), {"bootstrap.servers": broker.bootstrap}
+    assert admin.apply(topic, settings | CRC32).status == "stored"
+    with partitioners.Producer(
+        settings | {"partitioner": "managed", "partitioner.lease.ms": 3000}
+    ) as producer:
+        deliver(producer, topic, KEYS, value=b"v")
+        assert admin.apply(topic, settings | JAVA, partitions=6).status == "cut"
+        deliver(producer, topic, KEYS, value=b"v")
+    result = audit(topic, settings)
+    assert uses(result) == [(0, CRC32, 4, 300, 0), (2, JAVA, 6, 300, 0)]
+    assert (result.split_keys, result.moved_keys) == (0, sum(consistent(k, 4) != murmur2(k, 6) for k in KEYS))
 
 
 def test_a_writer_left_on_an_earlier_rule_splits_keys(changed, run):

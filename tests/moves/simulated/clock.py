@@ -39,6 +39,13 @@ class Clock:
     def spawn(self, steps, life=Life, delay=0.0):
         heapq.heappush(self._due, (self.now + delay, next(self._turns), steps, life))
 
+    def call(self, function, life=Life, delay=0.0):
+        def steps():
+            function()
+            yield from ()
+
+        self.spawn(steps(), life, delay)
+
     def run(self, main, patience):
         """Return whether `main` ended within so many seconds."""
         self.spawn(self._ending_with(main))

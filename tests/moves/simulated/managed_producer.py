@@ -72,10 +72,6 @@ class ManagedProducer(Producer):
     def _way(self):
         return max(self.cut_off_until - self._clock.now, 0) + self._remoteness * self._clock.fraction()
 
-    def _poke(self):
-        self._poked.fire()
-        yield from ()
-
     def _hold_lease(self):
         clock = self._clock
         while True:
@@ -119,16 +115,15 @@ class ManagedProducer(Producer):
 
     def _on_stored(self, record):
         self._last_lease = record
-        self._clock.spawn(self._run_out(record), delay=LEASE)
+        self._clock.call(lambda: self._run_out(record), delay=LEASE)
 
     def _run_out(self, record):
         if record is self._last_lease and self.holds is not None:
             for sent in self.client.unfinished.difference(self.holds._held, self.holds._to_judge):
                 sent.is_late = True
-        yield from ()
 
     def _alarm(self, delay):
-        self._clock.spawn(self._poke(), self, max(delay, 0) + 1e-6)
+        self._clock.call(self._poked.fire, self, max(delay, 0) + 1e-6)
         return self._clock.now + delay
 
     def _pass_on(self):

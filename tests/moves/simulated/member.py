@@ -136,12 +136,11 @@ class Member(Life):
     def _commit_later(self):
         if not self._is_committing:
             self._is_committing = True
-            self._clock.spawn(self._commit_all(), self, self._commit_interval * self._clock.fraction())
+            self._clock.call(self._commit_all, self, self._commit_interval * self._clock.fraction())
 
     def _commit_all(self):
         self._is_committing = False
         self._commit(self._own)
-        yield from ()
 
     def _commit(self, numbers):
         for each in map(self._own.get, numbers):

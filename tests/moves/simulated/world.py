@@ -53,7 +53,7 @@ class World:
         """Something is about to change, or just has, so this is when to send."""
         self._stirs += 1
         if self._stirs < 40 and self.handing_on and self.clock.chance(self._liveliness):
-            self.clock.spawn(self._send_one(), delay=self.clock.lag(0.6))
+            self.clock.call(self._send_one, delay=self.clock.lag(0.6))
 
     def favour_moving_keys(self, old, new):
         moving = [key for key, home in enumerate(old.homes) if home != new.homes[key]]
@@ -115,7 +115,7 @@ class World:
         yield from self.change()
         self._phase = "sending"
         for _ in range(3):
-            yield from self._send_one()
+            self._send_one()
         yield 1
         self.handing_on = 0
         while any(s.is_running and (s.producer.client.unfinished or not s.is_idle) for s in self.services):
@@ -131,4 +131,3 @@ class World:
 
     def _send_one(self):
         self.clock.random.choice([s for s in self.services if s.is_running] or self.services).send()
-        yield from ()
