@@ -33,6 +33,8 @@ class Managed(World):
             while not all(tool.is_over for tool in self._tools):
                 yield 0.3
         self._is_changing = False
+        running = [service.producer for service in self.services if service.is_running]
+        yield max([clock.now, *(max(each.frozen_until, each.cut_off_until) for each in running)]) - clock.now
         changes = Changes()
         while changes.read(self.kafka.placement[CHANGES]) or changes.open:
             self._start_one()
@@ -69,10 +71,12 @@ class Managed(World):
             self.note(f"{producer.name} is killed")
             producer.kill()
         elif kind == "cut off":
-            producer.cut_off_until = clock.now + LEASE * (0.5 + 1.5 * clock.fraction())
+            producer.cut_off_until = clock.now + LEASE * (0.5 + 2.5 * clock.fraction())
             self.note(f"{producer.name} is cut off until {producer.cut_off_until:.3f}")
         else:
-            producer.frozen_until = clock.now + LEASE * (0.5 + 1.5 * clock.fraction())
+            producer.frozen_until = clock.now + LEASE * (0.5 + 2.5 * clock.fraction())
             self.note(f"{producer.name} is frozen until {producer.frozen_until:.3f}")
-            yield producer.frozen_until - clock.now
+        if (left := max(producer.frozen_until, producer.cut_off_until) - clock.now) > 0:
+            yield left
+            service.send()
             service.send()

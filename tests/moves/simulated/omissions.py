@@ -66,6 +66,12 @@ def starting_with_no_fence(start, following, topic, cut, plan):
     following.holds.marks = Marks()
 
 
+def trusting_the_newest_cut(on_cut, following, cut, plan, now):
+    is_missed, owe = following.ready != cut.change, following.holds.marks.owe
+    with mock.patch.object(following.holds.marks, "owe", giving(None) if is_missed else owe):
+        on_cut(following, cut, plan, now)
+
+
 def never_running_out(renew, holds, good_until):
     renew(holds, math.inf if good_until > 0 else good_until)
 
@@ -111,6 +117,7 @@ _MANAGED = {
     "writing the lease before reading": (Reordered, ManagedProducer, "_write_then_read", read_then_write),
     "holding once the lease has run out": (Reordered, Holds, "renew", never_running_out),
     "the fence of a producer that starts later": (Reordered, Following, "__init__", starting_with_no_fence),
+    "the fence of cuts that were missed": (Reordered, Following, "on_cut", trusting_the_newest_cut),
     "ending a transaction under its placement": (
         Stalled,
         Following,
@@ -127,7 +134,12 @@ _MANAGED = {
     "waiting for producers": (Reordered, Roster, "unready", giving([])),
     "waiting for the plain group": (Reordered, Cutting, "wait_for_groups", giving(())),
     "waiting for its assignment": (Lost, Cutting, "wait_for_assignment", giving(())),
-    "not waiting for it to pass markers": (Stalled, PlainGroups, "_unhandled", commits_up_to_the_end),
+    "excusing it from markers and aborted records": (
+        Stalled,
+        PlainGroups,
+        "_unhandled",
+        commits_up_to_the_end,
+    ),
     "the cumulative fence": (Reordered, Cutting, "cut", only_this_cuts_fence),
     "letting the first decision count": (Reordered, Changes, "_apply", every_cut_counts),
     "committing together after a fence": (Reordered, Member, "revoke", committing_it_alone),
@@ -139,6 +151,8 @@ _GROWN = {
 }
 #: These show in one run in hundreds or thousands, so only `make slow` looks for them.
 RARE = {
+    "the fence of cuts that were missed",
+    "ending a transaction under its placement",
     "the cumulative fence",
     "committing together after a fence",
     "letting the first decision count",

@@ -3,7 +3,7 @@
 import math
 
 from partitioners.moves import asking, cutting
-from partitioners.moves.changes import CHANGES, LEASES, Changes
+from partitioners.moves.changes import CHANGES, LEASES, Changes, Cut
 from partitioners.moves.leases import Lease
 from tests.moves.simulated import rules
 from tests.moves.simulated.kafka import TOPIC_ID
@@ -43,11 +43,13 @@ class Tool:
 
     def _change(self):
         world, random, changes = self._world, self._clock.random, Changes()
-        changes.read(self._kafka.placement[CHANGES])
+        cuts = [entry for entry in changes.read(self._kafka.placement[CHANGES]) if isinstance(entry, Cut)]
         yield from self._follow(cutting.settle(changes, world.timeout))
         count = len(self._kafka.logs)
         to = min(count + random.choice([0, 0, 1, 2]), world.MOST_PARTITIONS)
         new = rules.changed(changes.cut.placement, to, random)
+        if len(cuts) > 1 and self._clock.chance(0.3):  # keys go back, as when a pin is taken out
+            new = rules.placement(cuts[-2].placement.settings, to)
         world.note(f"a tool wants {new.to_json()}")
         token = str(random.random())
         # The look for writers with no lease would catch many a fault of the protocol, and so hide it.
