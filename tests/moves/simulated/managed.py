@@ -26,6 +26,9 @@ class Managed(World):
 
     def change(self):
         clock = self.clock
+        if self.is_rough and clock.chance(0.15):  # it sleeps through several changes
+            yield 2
+            self._freeze(self.services[0], 5 * LEASE)
         for _ in range(clock.random.choice([2, 2, 3])):
             self._tools = [Tool(self) for _ in range(1 + (self.is_rough and clock.chance(0.1)))]
             if self.is_rough and clock.chance(0.08):
@@ -74,9 +77,11 @@ class Managed(World):
             producer.cut_off_until = clock.now + LEASE * (0.5 + 2.5 * clock.fraction())
             self.note(f"{producer.name} is cut off until {producer.cut_off_until:.3f}")
         else:
-            producer.frozen_until = clock.now + LEASE * (0.5 + 2.5 * clock.fraction())
-            self.note(f"{producer.name} is frozen until {producer.frozen_until:.3f}")
-        if (left := max(producer.frozen_until, producer.cut_off_until) - clock.now) > 0:
-            yield left
-            service.send()
-            service.send()
+            self._freeze(service, LEASE * (0.5 + 1.5 * clock.fraction()))
+
+    def _freeze(self, service, seconds):
+        producer = service.producer
+        producer.frozen_until = self.clock.now + seconds
+        self.note(f"{producer.name} is frozen until {producer.frozen_until:.3f}")
+        for _ in range(2):
+            self.clock.call(service.send, producer, seconds)

@@ -9,7 +9,7 @@ class OurGroup:
         self.name, self._world, self._clock = name, world, world.clock
         self.handled, self.commits = [], {}
         # Without the right to, it knows only headers, and so cannot follow one that points to a cut.
-        self.reads_cuts = world.most_named == 1 or world.clock.chance(0.4)
+        self.reads_cuts = world.most_named == 1 or world.clock.chance(0.25)
         self.slowness = [
             world.clock.random.choice([0.01, 0.01, 0.3, 1.5]) for _ in range(world.MOST_PARTITIONS)
         ]

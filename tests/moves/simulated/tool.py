@@ -48,7 +48,7 @@ class Tool:
         count = len(self._kafka.logs)
         to = min(count + random.choice([0, 0, 1, 2]), world.MOST_PARTITIONS)
         new = rules.changed(changes.cut.placement, to, random)
-        if len(cuts) > 1 and self._clock.chance(0.3):  # keys go back, as when a pin is taken out
+        if len(cuts) > 1 and self._clock.chance(0.4):  # keys go back, as when a pin is taken out
             new = rules.placement(cuts[-2].placement.settings, to)
         world.note(f"a tool wants {new.to_json()}")
         token = str(random.random())

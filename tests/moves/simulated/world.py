@@ -33,7 +33,7 @@ class World:
         self.failure_rate = clock.random.choice([0, 0, 0.15])
         self.is_cramped = clock.chance(0.2)
         self.room, self.most_queued = (2, 3) if self.is_cramped else (_PLENTY, _PLENTY)
-        self.most_named = clock.random.choice([1, 64])
+        self.most_named = clock.random.choice([1, 64, 64])
         # In a quiet run a key can move twice with no record between.
         self._liveliness = clock.random.choice([0.25, 1, 1])
         self.handing_on = 0.35
@@ -124,7 +124,7 @@ class World:
             if service.is_running:
                 service.producer.is_dead = True
         self._phase = "reading"
-        if self.clock.chance(0.4):
+        if self.clock.chance(0.6):
             self.groups.append(OurGroup(self, "the replay"))
         while not all(group.is_at_end for group in self.groups):
             yield 0.5
