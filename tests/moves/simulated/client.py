@@ -22,7 +22,7 @@ class Client:
         self.unfinished = set()
         self.queued = self.acknowledged = 0
         self._room, self._most_queued = world.room, world.most_queued
-        self._queues, self._reports, self._on_their_way = {}, deque(), 0
+        self._queues, self._reports, self.on_their_way = {}, deque(), 0
         # Some brokers are far slower than others.
         self._slowness = [world.clock.random.choice([0.02, 0.3, 1.5]) for _ in range(world.MOST_PARTITIONS)]
 
@@ -43,14 +43,14 @@ class Client:
     def queue(self, record, partition, headers, on_report):
         if partition >= self.count:
             raise Lost(f"{record} was given to a client that does not know partition {partition}")
-        if self._on_their_way >= self._most_queued:
+        if self.on_their_way >= self._most_queued:
             if on_report:
                 on_report(None)
             raise BufferError
         headers = tuple(header for header in headers if self.sends_fences or header[0] != FENCE_HEADER)
         self._let_go(record)
         self.unfinished.add(record)
-        self._on_their_way, self.queued = self._on_their_way + 1, self.queued + 1
+        self.on_their_way, self.queued = self.on_their_way + 1, self.queued + 1
         if partition not in self._queues:
             self._queues[partition] = deque()
             self._clock.spawn(self._deliver(partition), self._life)
@@ -63,7 +63,7 @@ class Client:
         while self._reports:
             on_report, offset = self._reports.popleft()
             on_report(offset)
-        return self._on_their_way
+        return self.on_their_way
 
     def fail(self, record):
         self._let_go(record)
@@ -92,7 +92,7 @@ class Client:
         del self._queues[partition]
 
     def _report(self, record, on_report, offset):
-        self._on_their_way -= 1
+        self.on_their_way -= 1
         if on_report:
             self._reports.append((on_report, offset))
         if offset is None:

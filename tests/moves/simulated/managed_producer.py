@@ -19,7 +19,7 @@ _USABLE = 0.9
 class ManagedProducer(Producer):
     def __init__(self, world, name, on_acknowledged):
         super().__init__(world, name, on_acknowledged)
-        self.following = None
+        self.following = self._answered = None
         #: Until when it cannot reach the placement topic, though it reaches the others.
         self.cut_off_until = 0.0
         self._remoteness = world.clock.random.choice([0.02, 0.02, 1.5 if world.is_rough else 0.5])
@@ -76,7 +76,8 @@ class ManagedProducer(Producer):
         clock = self._clock
         while True:
             ready = self._pass_on() if self.following else None
-            if clock.now >= self._due or ready not in (None, self._reported_ready):
+            is_called = self._changes.roll_call not in (None, self._answered)
+            if is_called or clock.now >= self._due or ready not in (None, self._reported_ready):
                 yield from self._renew(ready)
             elif (proposal := self._changes.open) is not None and clock.now >= self._abort_at:
                 self._abort_at = self._alarm(1)
@@ -101,11 +102,14 @@ class ManagedProducer(Producer):
         return is_written
 
     def _write(self, ready):
-        lease = Lease(self.name, self.name, int(LEASE * 1000), None, ready, self.client.acknowledged)
+        client, call = self.client, self._changes.roll_call
+        counts = {"sent": client.acknowledged, "backlog": client.on_their_way, "roll_call": call}
+        lease = Lease(self.name, self.name, int(LEASE * 1000), ready=ready, **counts)
         yield self._way()
         written = yield from self._world.append(LEASES, lease, self._on_stored)
         if written and self.following:
             self.following.on_lease_written(self._clock.now)
+        self._answered = call if written else self._answered
         return written is not None
 
     def _catch_up(self):
