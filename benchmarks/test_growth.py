@@ -4,7 +4,6 @@ import logging
 import re
 import statistics
 import struct
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -46,27 +45,32 @@ def grow_under_traffic(broker, topic, settings, backlog):
     return grown_at
 
 
-@pytest.mark.parametrize("backlog", [1, 20_000])
-def test_waits(broker, report, caplog, backlog):
+@pytest.mark.parametrize(("members", "backlog"), [(1, 1), (1, 20_000), (2, 1)])
+def test_waits(broker, report, caplog, members, backlog):
     caplog.set_level(logging.INFO, "partitioners")
-    topic, total, handled, assigned = broker.create_topic(4), backlog + STREAMED, [], threading.Event()
+    topic, total, handled, assigned = broker.create_topic(4), backlog + STREAMED, [], {}
     shared = {"bootstrap.servers": broker.bootstrap, "topic.metadata.refresh.interval.ms": 200}
 
     def handler(message):
         time.sleep(0.005)
         handled.append(Handled(*VALUE.unpack(message.value()), time.monotonic(), message.partition() >= 4))
 
-    config = shared | {"group.id": topic}
-    consumer = OrderedConsumer(config, [topic], handler, workers=32, on_assign=lambda *_: assigned.set())
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(consumer.run)
+    # A member hears of a rebalance only with its next heartbeat, which is Kafka's delay and not ours.
+    config = shared | {"group.id": topic, "heartbeat.interval.ms": 200}
+    options = {"workers": 32, "on_assign": assigned.__setitem__}
+    consumers = [OrderedConsumer(config, [topic], handler, **options) for _ in range(members)]
+    with ThreadPoolExecutor(members) as pool:
+        running = [pool.submit(consumer.run) for consumer in consumers]
         try:
-            assert assigned.wait(30)
+            wait_until(lambda: [len(own) for own in assigned.copy().values()] == [4 // members] * members)
             grown_at = grow_under_traffic(broker, topic, shared, backlog)
-            wait_until(lambda: len(handled) >= total or running.done(), 60, "every record")
+            wait_until(
+                lambda: len(handled) >= total or any(run.done() for run in running), 60, "every record"
+            )
         finally:
-            consumer.stop()
-            running.result()
+            for consumer, run in zip(consumers, running, strict=True):
+                consumer.stop()
+                run.result()
     sent = {key: range(key, total, KEYS) for key in range(KEYS)}
     check(sent, [(each.number % KEYS, each.number) for each in handled], EXACTLY_ONCE)
 
@@ -75,9 +79,11 @@ def test_waits(broker, report, caplog, backlog):
     cleared_at = max(each.at for each in handled if each.number < backlog)
     held = max(map(float, re.findall(r"new partitions waited up to ([\d.]+) s", caplog.text)))
     report(
-        f"\nA backlog of {backlog:,} cleared {max(cleared_at - grown_at, 0):.1f} s after the growth. "
+        f"\nIn a group of {members}, a backlog of {backlog:,} cleared "
+        f"{max(cleared_at - grown_at, 0):.1f} s after the growth. "
         f"The producer held records for {held * 1000:.0f} ms. On new partitions they waited at most "
-        f"{max(waits):.1f} s, and the last 1,000 a median of {statistics.median(waits[-1000:]):.1f} s."
+        f"{max(waits):.2f} s, and the last 1,000 a median of {statistics.median(waits[-1000:]):.2f} s."
     )
+    assert backlog > 1 or max(waits) < 1
     # The old partitions are the peer: they carry the same stream, and wait for nothing.
     assert new[-1].at - grown_at < 2 * (old[-1].at - grown_at)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -310,3 +311,24 @@ def test_a_new_partition_flows_with_no_pause_and_a_plain_topic_asks_nothing(new_
 
 def test_a_partition_has_few_enough_attributes_for_python_to_read_them_quickly():
     assert len(vars(Partition("orders", 0, Checkpoint(0)))) < 30
+
+
+def test_a_partition_that_passed_a_fence_is_not_committed_without_the_one_it_waited_for(
+    new_topic, monkeypatch
+):
+    """Or a crash would repeat a key's old records after its new ones."""
+    monkeypatch.setattr(gatekeeper, "_FLUX_AFTER_FENCE", 0)
+    topic, handler = new_topic(2), Handler()
+    cooperative = {"partition.assignment.strategy": "cooperative-sticky"}
+    write(topic, (0, "a"), (1, "b", fence(topic, {0: 1})))
+    topic.start(handler, cooperative, commit_interval=NEVER)
+    handler.wait_for(2)
+    assert topic.committed() == [0, 0]
+    topic.start(handler, cooperative, commit_interval=NEVER)
+    wait_until(lambda: topic.committed() == [1, 1])
+
+
+def test_a_name_too_long_to_be_managed_is_read_as_ever(new_topic):
+    topic = new_topic(2, name=uuid.uuid4().hex.ljust(249, "x"))
+    topic.send("a")
+    assert topic.drain() == [0]

@@ -56,6 +56,19 @@ def test_no_inversion_where_a_plain_consumer_has_some(broker, new_topic, protoco
     naive.assert_a_plain_loop_reorders(topic, sent)
 
 
+def test_keys_that_move_between_old_partitions_stay_in_order_and_nothing_stalls(broker, new_topic):
+    topic, replayed = new_topic(4), []
+    writers = writers_for(topic, settings={"partitioner": "java", "partitioner.base": None})
+    with Group(topic, "cooperative", **SLOW) as group:
+        join_three(group, topic)
+        grow_under_traffic(broker, topic, writers)
+        sent = finish(writers)
+        group.verify(sent, AT_LEAST_ONCE)
+    topic.consumer(recording(replayed), {"group.id": f"{topic.name}-later"}).run(until_end=True)
+    check(sent, replayed, EXACTLY_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
+
+
 def test_a_producer_restarts_and_a_waiting_consumer_is_killed(broker, new_topic):
     topic = new_topic(4)
     writers = writers_for(topic, (100, 400, NEVER))
@@ -111,7 +124,7 @@ def recording(handled, wait=lambda message: None):
     return handler
 
 
-@pytest.mark.parametrize("learns_from", ["headers", "grow", "the setting"])
+@pytest.mark.parametrize("learns_from", ["headers", "grow", "the setting", "the records"])
 def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
     topic, handled = new_topic(4), []
     writers = writers_for(topic)
@@ -169,7 +182,7 @@ def test_a_producer_that_switches_after_the_settling_time(broker, new_topic, cap
         count for partition, count in late.producer.partition_counts(topic.name).items() if partition < 4
     )
     assert consumer.stats()["buffered"] == on_old
-    assert f"{topic.name} [4] is new, and waits" in caplog.text
+    assert f"{topic.name} [4] has come to a fence, and waits" in caplog.text
     release.set()
     wait_until(lambda: len(handled) >= sum(map(len, sent.values())))
     consumer.finish()

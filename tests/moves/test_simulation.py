@@ -271,3 +271,16 @@ def test_going_on_needs_each_part(fault, monkeypatch):
 
     with pytest.raises(Stall):
         run_many()
+
+
+def test_another_members_expired_records_count_as_handled():
+    world = World(0, [], 0)
+    world.answer = lambda read, partition: {"high": 1, "low": 1, "committed": 0}.get(read.what)
+    member = Gates(2, lambda _: 0)
+    member.open([Gate(1)], {})
+    member.on_fence(1, 0, {0: 1})
+    assert not member.admits(1, 0)
+    for _ in range(2):
+        world.now += 1
+        list(world.steps_of_survey(member))
+    assert member.admits(1, 0)

@@ -48,6 +48,7 @@ class CutLogs:
                 raise MetadataError(name, code)
             else:
                 found[topic] = Cuts(problem=_forbidden(name) if reason_for(code) == "forbidden" else None)
+        self._side.is_unsure = False  # "no such topic" is an answer, so the next call need not ask twice
         return found
 
     def _read_on(self, name: str, log_id: str, topic_id: str) -> Cuts:

@@ -45,15 +45,20 @@ class Growths:
         self._side, self._options = side, options
         #: The verdicts that no later record can change.
         self._judged: dict[tuple[str, str, Suspect], Growth | None] = {}
+        self._never_grown: set[tuple[str, str, int]] = set()
         self._told: set[tuple[str, str, int, bool]] = set()
 
     def infer(self, question: Question) -> Inferred:
-        """A topic whose partitions began together costs one request."""
+        """A topic whose partitions began together costs one look-up, once."""
         inferred, numbers = Inferred(), range(question.count)
-        if question.count == 1 or not self._side.has_controller:  # the embedded cluster keeps no times
+        name = question.topic, question.topic_id, question.count
+        # The embedded cluster, which has no controller, keeps no times.
+        if question.count == 1 or name in self._never_grown or not self._side.has_controller:
             return inferred
         firsts = offsets.first_since(self._side, question.topic, numbers, 0)
         suspects = inference.suspects([firsts[n].at_ms if n in firsts else None for n in numbers])
+        if len(firsts) == question.count and not suspects:
+            self._never_grown.add(name)
         for position, suspect in enumerate(suspects):
             if self._is_explained(question, suspect):
                 continue

@@ -24,7 +24,7 @@ _HASHES = (
 #: No topic grows, and has a producer learn of it, in less.
 _SHORTEST_GAP_MS = 10
 _MOST_SUSPECTS = _MOST_TIMES = 8
-_MOST_COUNTS, _MOST_HASHED = 16, 300
+_MOST_COUNTS, _MOST_BASES, _MOST_HASHED = 16, 32, 300
 _IMPROBABLE, _IMPOSSIBLE = 1e-2, 1e-7
 #: The rest may be another client's, or have moved just before the first record reached a new partition.
 _MOST = 0.8
@@ -96,8 +96,13 @@ class _Move(NamedTuple):
 
 
 @cache
-def _rules() -> list[Partitioner]:
-    return [create({"partitioner": name}) for name in _HASHES]
+def _rule(name: str, base: int | None = None) -> Partitioner:
+    return create({"partitioner": name} | ({} if base is None else {"partitioner.base": str(base)}))
+
+
+def _rules(count: int) -> list[Partitioner]:
+    """`stable` differs from `java` only once it has grown."""
+    return [*map(_rule, _HASHES), *(_rule("stable", base) for base in range(1, min(count, _MOST_BASES + 1)))]
 
 
 def _place(rule: Partitioner, key: bytes, count: int) -> int | None:
@@ -118,7 +123,7 @@ def _placed_by(
         return fitting >= _MOST * len(early) and by_chance < _IMPOSSIBLE
 
     for before in candidates[:_MOST_COUNTS]:
-        for rule in _rules() if is_improbable(len(early), before, count) else ():
+        for rule in _rules(before) if is_improbable(len(early), before, count) else ():
             if explains(rule, before) and not explains(rule, count):
                 return before, rule
     return candidates[0], None
