@@ -10,6 +10,7 @@ from partitioners.moves import inference
 from partitioners.moves.inference import Growth, Seen, Suspect
 
 KEYS = [b"key-%d" % number for number in range(200)]
+DRAW, STABLE = random.Random(1), create({"partitioner": "stable", "partitioner.base": 4}).partition
 GREW_AT_100 = Suspect(range(4, 5), 0, 100)
 
 
@@ -52,7 +53,7 @@ def test_each_producers_switch_gets_a_time_of_its_own():
     assert inference.growth(GREW_AT_100, [6], sample) == Growth(4, [100, 200])
 
 
-@pytest.mark.parametrize("rule", [murmur2, lambda *_, draw=random.Random(1): draw.randrange(8)])
+@pytest.mark.parametrize("rule", [murmur2, STABLE, lambda *_: DRAW.randrange(8)])
 def test_retention_that_took_more_from_the_last_partitions_is_no_growth(rule):
     early = [each for at_ms in range(10) for each in placed(rule, 8, at_ms) if each.partition < 4]
     assert inference.growth(GREW_AT_100, [8], early + placed(rule, 8, 100)) is None

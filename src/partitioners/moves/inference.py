@@ -115,17 +115,20 @@ def _place(rule: Partitioner, key: bytes, count: int) -> int | None:
 def _placed_by(
     early: Collection[tuple[bytes, int]], candidates: range, count: int
 ) -> tuple[int, Partitioner | None]:
-    """Return the count and the hash that explain these keys' partitions, unless today's count does."""
+    """Return the count and the rule that best explain these keys' partitions, unless today's count does."""
 
-    def explains(rule: Partitioner, partitions: int) -> bool:
-        fitting = sum(_place(rule, key, partitions) == partition for key, partition in early)
-        by_chance = math.comb(len(early), fitting) / partitions**fitting
-        return fitting >= _MOST * len(early) and by_chance < _IMPOSSIBLE
+    def best(counts: Iterable[int]) -> tuple[int, int, Partitioner | None]:
+        fits = [
+            (sum(_place(rule, key, each) == partition for key, partition in early), each, rule)
+            for each in counts
+            for rule in _rules(each)
+        ]
+        return max(fits, key=lambda fit: fit[0], default=(0, 1, None))
 
-    for before in candidates[:_MOST_COUNTS]:
-        for rule in _rules(before) if is_improbable(len(early), before, count) else ():
-            if explains(rule, before) and not explains(rule, count):
-                return before, rule
+    fitting, before, rule = best(n for n in candidates[:_MOST_COUNTS] if is_improbable(len(early), n, count))
+    by_chance = math.comb(len(early), fitting) / before**fitting
+    if fitting >= _MOST * len(early) and by_chance < _IMPOSSIBLE and fitting > best([count])[0] + 1:
+        return before, rule
     return candidates[0], None
 
 
