@@ -91,6 +91,8 @@ class Following(Generic[P, R]):
         if was_waited_for:
             holds.marks.owe(self._fence(), cut.starts, holds.plan)
             holds.switch(plan)
+        elif cut.after:  # a key that seems to stay may have left and come back in cuts that we missed
+            holds.marks.owe(self._fence(), cut.fenced, None)
         self._steer()
 
     def on_transaction_begin(self) -> None:
