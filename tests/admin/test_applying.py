@@ -17,7 +17,7 @@ BY_TENANT = JAVA | {"partitioner.route.by": "header:tenant"}
 
 @pytest.fixture(autouse=True)
 def _short_watch(monkeypatch):
-    monkeypatch.setattr(strangers, "SHORTEST_WATCH", 0)
+    monkeypatch.setattr(strangers, "WATCH", 0)
 
 
 def test_the_first_rule_must_explain_the_records(stage):
@@ -149,7 +149,9 @@ def test_fresh_records_can_show_a_writer_with_no_lease(managed, partitioner, sig
     assert managed.apply(JAVA, ignore_unleased=True).status == "cut"
 
 
-def test_the_leases_of_real_producers_account_for_their_traffic_and_no_other(managed):
+def test_the_leases_of_real_producers_account_for_their_traffic_and_no_other(managed, monkeypatch):
+    monkeypatch.undo()
+
     def keep_sending(producer):
         numbers = itertools.count()
         managed.repeat(lambda: producer.produce(managed.topic, key=str(next(numbers))))
@@ -162,11 +164,8 @@ def test_the_leases_of_real_producers_account_for_their_traffic_and_no_other(man
     keep_sending(Producer(managed.servers | {"partitioner": "murmur2"}))
     before = sum(managed.ends())
     wait_until(lambda: sum(managed.ends()) > before + 100)
-    try:
-        reason = managed.apply(CRC32).reason
-    except ValueError as refusal:
-        reason = str(refusal)
-    assert "a writer with no lease" in reason
+    with pytest.raises(ValueError, match="a writer with no lease"):
+        managed.apply(CRC32)
 
 
 def test_a_moving_record_in_the_hold_aborts_it(managed):

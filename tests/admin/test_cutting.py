@@ -187,22 +187,18 @@ class TestStrangers:
 
     @pytest.mark.parametrize("is_transactional", [False, True])
     @pytest.mark.parametrize("producers", [1, 5])
-    def test_leased_traffic_passes_within_one_renewal_or_with_markers_one_lease(
-        self, producers, is_transactional
-    ):
+    def test_leased_traffic_passes_with_no_wait_for_a_renewal(self, producers, is_transactional):
         world = self.busy(producers, 20, is_transactional=is_transactional)
         assert world.change().status == "cut"
-        assert world.now - 1015 <= (30 if is_transactional else 11)
+        assert world.now - 1015 <= 2.5
 
-    @pytest.mark.parametrize("producers", [0, 1, 2, 4])
-    def test_one_pod_that_was_not_rolled_shows_in_the_counts(self, producers):
+    @pytest.mark.parametrize("producers", [0, 1, 2, 9])
+    def test_one_pod_that_was_not_rolled_is_refused_before_anything_changes(self, producers):
         world = self.busy(producers, 20)
         world.every(1 / 20, world.write)
-        try:
-            reason = world.change().reason
-        except ValueError as refusal:
-            reason = str(refusal)
-        assert "a writer with no lease" in reason
+        with pytest.raises(ValueError, match="a writer with no lease"):
+            world.change(count=3)
+        assert (world.kinds, len(world.highs)) == ([], 2)
         assert world.change(ignore_unleased=True).status == "cut"
 
     def test_what_a_dead_producer_sent_last_is_no_stranger(self):
@@ -211,6 +207,22 @@ class TestStrangers:
         for number in range(50):
             world.after(number / 20, world.write)
         assert world.change().status == "cut"
+
+    def test_a_producer_that_dies_in_the_watch_is_no_stranger_and_hides_none(self):
+        world = self.busy(1, 20)
+        world.after(1, lambda: world.append(Lease("brief", "brief", 2000)))
+        world.after(1.1, lambda: [world.write() for _ in range(50)])
+        assert world.change().status == "cut"
+        world.after(1, lambda: world.append(Lease("brief again", "brief again", 2000)))
+        world.every(1 / 20, world.write)
+        with pytest.raises(ValueError, match="a writer with no lease"):
+            world.change("sarama")
+
+    def test_a_producer_that_does_not_answer_is_named_with_nothing_held(self):
+        world = self.busy(1, 20)
+        world.append(Lease("deaf", "deaf", 300_000))
+        assert "'deaf' to answer" in world.change().reason
+        assert world.kinds == []
 
     def test_a_moving_record_after_all_are_ready_aborts(self):
         world = self.busy(1, 20)

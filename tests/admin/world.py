@@ -5,7 +5,7 @@ import itertools
 
 from partitioners.cluster.logs import Record
 from partitioners.moves import asking, changes
-from partitioners.moves.changes import CHANGES, LEASES, Changes, Cut, rule_of
+from partitioners.moves.changes import CHANGES, LEASES, Changes, Cut, RollCall, rule_of
 from partitioners.moves.cutting import Change, Cutting
 from partitioners.moves.leases import Lease
 from partitioners.strategies import Placement
@@ -33,7 +33,7 @@ class World:
 
     @property
     def entries(self):
-        return [changes.decode(record) for record in self.logs[CHANGES]]
+        return [e for e in map(changes.decode, self.logs[CHANGES]) if not isinstance(e, RollCall)]
 
     @property
     def kinds(self):
@@ -67,22 +67,21 @@ class World:
 
     def producer(self, name, length=30, rate=0, phase=0.0, *, is_transactional=False, can_be_ready=True):
         """A healthy managed producer, whose keys stay where they are."""
-        state = {"sent": 0, "ready": None}
+        log = Changes()
+        state = {"sent": 0, "ready": None, "call": None}
 
         def renew():
-            self.append(Lease(name, name, length * 1000, 0, state["ready"], state["sent"]))
+            self.append(Lease(name, name, length * 1000, 0, state["ready"], state["sent"], 0, state["call"]))
 
         def send():
             state["sent"] += 1
             self.write(has_marker=is_transactional)
 
         def follow():
-            if (
-                len(self.logs[CHANGES]) % 2 == 0
-                and can_be_ready
-                and state["ready"] != len(self.logs[CHANGES]) - 1
-            ):
-                state["ready"] = len(self.logs[CHANGES]) - 1
+            log.read(self.logs[CHANGES])
+            news = {"ready": log.open.offset if log.open and can_be_ready else None, "call": log.roll_call}
+            if any(offset not in (None, state[name]) for name, offset in news.items()):
+                state.update(news)
                 renew()
 
         renew()

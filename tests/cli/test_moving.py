@@ -23,7 +23,7 @@ def stage(broker):
 @pytest.fixture
 def run(stage, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    monkeypatch.setattr(strangers, "SHORTEST_WATCH", 0)
+    monkeypatch.setattr(strangers, "WATCH", 0)
 
     def call(command, *more, answer=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(answer))

@@ -18,14 +18,19 @@ from partitioners.cluster import logs, offsets, topics
 from partitioners.cluster.side import SideClient, required
 from partitioners.cluster.tails import SpanReader, Tail
 from partitioners.moves import asking, leases
-from partitioners.moves.changes import CHANGES, LEASES, Abort, Cut, Entry, Propose, placement_topic
+from partitioners.moves.changes import CHANGES, LEASES, Abort, Cut, Entry, Propose, RollCall, placement_topic
 
 T = TypeVar("T")
 #: Called with a line of text whenever what is happening changes.
 Progress: TypeAlias = Callable[[str], object]
 # How many records are read to count markers, and, while keys are held, to find one that moves.
 _MOST_COUNTED, _MOST_SEARCHED = 200_000, 20_000
-_STEPS = {Propose: "Proposing the change", Cut: "Writing the cut", Abort: "Aborting"}
+_STEPS = {
+    Propose: "Proposing the change",
+    Cut: "Writing the cut",
+    Abort: "Aborting",
+    RollCall: "Calling the roll",
+}
 
 
 class Driver:
@@ -130,7 +135,7 @@ class Driver:
                 return self._find_moving(spans)
         raise TypeError(f"{request!r} is not a request")
 
-    def _append(self, entry: Entry | leases.Lease) -> logs.Record | None:
+    def _append(self, entry: Entry | RollCall | leases.Lease) -> logs.Record | None:
         if isinstance(entry, leases.Lease):
             partition, key = LEASES, leases.KEY
         else:

@@ -4,12 +4,16 @@ from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from partitioners.moves.changes import Entry
+from partitioners.moves.changes import Entry, RollCall
 from partitioners.moves.leases import Lease
 
 T = TypeVar("T")
 #: Some offsets of each of some partitions of the topic.
 Spans: TypeAlias = Mapping[int, range]
+
+
+class GiveUp(Exception):
+    """The change cannot go on, for this reason."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Pause:
 class Append:
     """Its `Record` in the placement topic, or None if it is unknown whether it was, or will be, stored."""
 
-    entry: Entry | Lease
+    entry: Entry | RollCall | Lease
 
 
 @dataclass(frozen=True)

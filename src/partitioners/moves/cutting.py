@@ -15,6 +15,7 @@ from partitioners.moves.asking import (
     Append,
     Asking,
     FindMoving,
+    GiveUp,
     Grow,
     Now,
     Pause,
@@ -26,7 +27,7 @@ from partitioners.moves.asking import (
 from partitioners.moves.changes import CHANGES, Abort, Changes, Cut, Propose, rule_of
 from partitioners.moves.fences import joined
 from partitioners.moves.plain_groups import QUIET, PlainGroups
-from partitioners.moves.roster import Holder, Roster, broker_clock
+from partitioners.moves.roster import Roster, broker_clock, names
 from partitioners.moves.strangers import Strangers
 from partitioners.strategies import Placement
 
@@ -74,10 +75,6 @@ class Decision:
     cut: Cut | None = None
 
 
-class GiveUp(Exception):
-    """The change cannot go on, for this reason."""
-
-
 def store(first: Cut) -> Asking[Cut]:
     """Write a topic's first cut, and return the one in force: another tool's may have come before it."""
     changes = Changes()
@@ -116,7 +113,6 @@ class Cutting:
         self.change = change
         self.roster = Roster()
         self.groups = PlainGroups(change.ignore_groups)
-        self.strangers = Strangers(self.roster)
         #: True from just before the proposal is written.
         self.has_proposed = False
         self.proposal: Propose | None = None
@@ -148,20 +144,31 @@ class Cutting:
     def prepare(self) -> Asking[None]:
         """Do all the waiting that can be done while nothing is held. Growth comes late, as it is for good."""
         yield from self.roster.open()
-        yield from self.wait_for_calm(is_watching=not self.change.ignore_unleased)
+        first = yield Watermarks("high", range(self._count))
+        yield from self.watch_for_strangers()
+        yield from self.wait_for_calm()
+        self._has_traffic = first != (yield Watermarks("high", range(self._count)))
         if self.change.new.partitions > self._count:
             yield Grow(self.change.new.partitions)
             self._count = self.change.new.partitions
         if self.change.new.partitions > self._old_count and self.groups.groups:
             yield from self.wait_for_assignment()
-            yield from self.wait_for_calm(is_watching=False)
+            yield from self.wait_for_calm()
 
-    def wait_for_calm(self, *, is_watching: bool) -> Asking[None]:
-        """Wait until the plain groups are nearly caught up, no lease is overdue, and no stranger shows."""
+    def watch_for_strangers(self) -> Asking[None]:
+        change = self.change
+        strangers = Strangers(self.roster, change.base.offset, self._count, change.timeout)
+        if not change.ignore_unleased and (surplus := (yield from strangers.surplus())):
+            raise ValueError(
+                f"a writer with no lease has just sent at least {surplus:,} record(s). {UNLEASED_CURE}"
+            )
+
+    def wait_for_calm(self) -> Asking[None]:
+        """Wait until the plain groups are nearly caught up, and no lease is overdue."""
         self._lows = yield Watermarks("low", range(self._count))
         began = aimed_at = yield Now()
         looked_at = began - 2 * _LOOKS
-        first = aim = yield Watermarks("high", range(self._count))
+        aim = yield Watermarks("high", range(self._count))
         while True:
             yield from self._read_changes()
             if (now := (yield Now())) - looked_at >= _LOOKS:
@@ -170,12 +177,8 @@ class Cutting:
             else:
                 yield from self.groups.read_commits(list(self.groups.groups))
             yield from self.roster.refresh()
-            if not self.change.ignore_unleased and (surplus := (yield from self.strangers.surplus())):
-                raise ValueError(_unleased(surplus))
             ends = yield Watermarks("high", range(self._count))
             now = yield Now()
-            self._has_traffic |= ends != first
-            self.strangers.note(now, ends)
             self.groups.note_quiet(now, ends)
             behind = yield from self.groups.behind(aim, self._lows, self._sources)
             if not behind and now - aimed_at > min(_CAUGHT_UP, self.change.timeout / 2):
@@ -186,10 +189,8 @@ class Cutting:
                 cause, cure = self.groups.describe(behind), _GROUP_CURE
                 deadline += QUIET * self.groups.may_be_exempted(behind)
             elif overdue := self.roster.overdue():
-                cause = f"the overdue leases of {_names(overdue)} to be renewed or run out"
+                cause = f"the overdue leases of {names(overdue)} to be renewed or run out"
                 cure = "Try again, or raise --timeout"
-            elif is_watching and now < deadline and not self.strangers.has_watched_enough():
-                cause, cure = "the leases to account for the topic's traffic", ""
             else:
                 return
             if now >= deadline:
@@ -242,7 +243,7 @@ class Cutting:
         """The leases are read after the proposal is stored, so a producer that they miss will see it."""
         yield from self.roster.refresh()
         while unready := self.roster.unready(self._offset):
-            cause = f"the producers {_names(unready)} to be ready"
+            cause = f"the producers {names(unready)} to be ready"
             yield from self._hold_on(cause, "Check their logs and open transactions, or raise --timeout")
             yield from self.roster.refresh()
 
@@ -267,8 +268,6 @@ class Cutting:
         """Every leased producer now holds what moves, so a new record that moves has another writer."""
         if self.change.ignore_unleased or not self._sources:
             return
-        if surplus := (yield from self.strangers.surplus(self._offset)):
-            raise GiveUp(_unleased(surplus))
         if self._has_traffic and (left := ready_at + LISTENING - (yield Now())) > 0:
             yield Pause(left, "any record that should have been held")
         spans = between(ends, (yield Watermarks("high", self._sources)))
@@ -351,11 +350,3 @@ class Cutting:
                     if isinstance(entry, Cut)
                     else Decision("aborted", entry.reason)
                 )
-
-
-def _names(holders: Collection[Holder]) -> str:
-    return some([holder.lease.name for holder in holders])
-
-
-def _unleased(records: int) -> str:
-    return f"a writer with no lease has just sent at least {records:,} record(s). {UNLEASED_CURE}"

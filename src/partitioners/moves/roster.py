@@ -1,12 +1,12 @@
 """The producers' leases as the tool knows them, with their times on the tool's own monotonic clock."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from partitioners.cluster.logs import Record
 from partitioners.moves import forms
-from partitioners.moves.asking import Append, Asking, FindLeases, Now, ReadLog
-from partitioners.moves.changes import LEASES
+from partitioners.moves.asking import Append, Asking, FindLeases, Now, ReadLog, some
+from partitioners.moves.changes import LEASES, RollCall
 from partitioners.moves.leases import LONGEST_MS, Lease
 
 #: How far the clocks of two brokers that lead the leases' partition in turn may differ.
@@ -42,12 +42,21 @@ def leases_in(records: Iterable[Record]) -> Iterator[tuple[Record, Lease]]:
             yield record, lease
 
 
+def names(holders: Collection[Holder]) -> str:
+    return some([holder.lease.name for holder in holders])
+
+
+def written(entry: RollCall | Lease) -> Asking[Record]:
+    """For what may be stored twice."""
+    record: Record | None = (yield Append(entry)) or (yield Append(entry))
+    if record is None:
+        raise ConnectionError("the placement topic cannot be written. Check that it has its replicas in sync")
+    return record
+
+
 def broker_clock() -> Asking[Record]:
     """Return a record that the leases' partition has just stored."""
-    marker: Record | None = (yield Append(_MARKER)) or (yield Append(_MARKER))
-    if marker is None:
-        raise ConnectionError("the placement topic cannot be written. Check that it has its replicas in sync")
-    return marker
+    return written(_MARKER)
 
 
 class Roster:
