@@ -6,11 +6,13 @@ import time
 from collections import Counter
 
 import pytest
+from confluent_kafka import KafkaError
 from confluent_kafka import Producer as StockProducer
 
 from partitioners import ConfigError, admin, create
 from partitioners.admin.balance_samples import thinned
 from partitioners.cli import commands
+from partitioners.cluster import topics
 from tests.admin.stage import CRC32, JAVA, Stage
 from tests.support.broker import wait_until
 
@@ -169,9 +171,7 @@ def test_it_waits_for_a_running_group_that_lags_but_not_for_a_stopped_one(stage)
     assert balance(stage).status == "cut"
 
 
-@pytest.mark.own_broker
 def test_a_watch_outlives_an_outage_and_an_aborted_change(skewed, monkeypatch):
-    monkeypatch.setattr("partitioners.admin.driver.PATIENCE", 1)
     stop = threading.Event()
     how = {"interval": 0.1, "cooldown": 0, "timeout": 1, "stop": stop}
     watch = admin.keep_balanced(skewed.topic, skewed.servers, **UNLEASED | how)
@@ -181,11 +181,9 @@ def test_a_watch_outlives_an_outage_and_an_aborted_change(skewed, monkeypatch):
         return next(watch).status
 
     assert next(watch).status == "waiting"
-    skewed.broker.kill()
-    assert next(watch).status == "failed"
-    monkeypatch.undo()
-    skewed.broker.start()
-    skewed.broker.wait_for_size(skewed.topic, 4)
+    with monkeypatch.context() as patch:
+        patch.setattr(topics, "partitions", lambda *_, **__: topics.Reply(error=KafkaError._TRANSPORT))
+        assert next(watch).status == "failed"
 
     skewed.lease("never ready", 300_000)
     assert after_more_traffic() == "aborted"

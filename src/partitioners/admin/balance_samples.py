@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
 from partitioners._native.rules.fields import Field
-from partitioners.admin.samples import Homes, Seen
+from partitioners.admin.samples import Homes, Seen, affordable
 from partitioners.analysis.balance_traffic import Sighting
 from partitioners.analysis.balancing import LEAST_RECORDS
 from partitioners.cluster.tails import SpanReader
@@ -13,17 +13,13 @@ from partitioners.settings import pins
 from partitioners.strategies import Placement
 
 _USUAL_RECORDS, _FOR_EACH_PARTITION, _MOST_RECORDS, _MOST_BYTES = 200_000, 2000, 2_000_000, 256 << 20
-_GLIMPSE, _STRETCHES = 16, 8
+_STRETCHES = 8
 
 
 def with_pins(placement: Placement, given: pins.Pins, subkey: str | None = None) -> Placement:
     is_split = any(len(pool) > 1 for pool in given.values())
     own = {pins.SETTING: dict(given), pins.SUBKEY_SETTING: subkey if is_split else None}
     return Placement({**placement.settings, **own}, placement.partitions)
-
-
-def glimpse(reader: SpanReader, spans: Mapping[int, range]) -> list[Seen]:
-    return list(map(Seen.of, reader.read({partition: span[-_GLIMPSE:] for partition, span in spans.items()})))
 
 
 def thinned(spans: Mapping[int, range], most: int) -> Iterator[dict[int, range]]:
@@ -60,9 +56,8 @@ class Sampler:
     def read(self, reader: SpanReader, spans: Mapping[int, range]) -> list[Sighting]:
         """Return the records, oldest first."""
         self.misplaced, count = 0, self._now.count
-        sizes = [len(seen.key or b"") + len(seen.value or b"") for seen in glimpse(reader, spans)]
-        affordable = _MOST_BYTES * len(sizes) // (sum(sizes) + 1)
-        wanted = min(max(_USUAL_RECORDS, _FOR_EACH_PARTITION * count), _MOST_RECORDS, affordable)
+        most = min(_MOST_RECORDS, affordable(reader, spans, _MOST_BYTES))
+        wanted = min(max(_USUAL_RECORDS, _FOR_EACH_PARTITION * count), most)
         timed = [
             (_when(seen, spans[seen.partition]), self._sighting(seen))
             for stretches in thinned(spans, max(wanted, 2 * LEAST_RECORDS * count))

@@ -13,10 +13,10 @@ from confluent_kafka import KafkaException
 from partitioners._native.rules.fields import Field
 from partitioners.admin import balance_lag
 from partitioners.admin.applying import ChangePlan, Outcome, apply, rule_in
-from partitioners.admin.balance_samples import Sampler, glimpse, with_pins
+from partitioners.admin.balance_samples import Sampler, with_pins
 from partitioners.admin.driver import Driver, Progress
 from partitioners.admin.patience import may_pass, patiently
-from partitioners.admin.samples import Homes
+from partitioners.admin.samples import Homes, newest
 from partitioners.analysis.balance_pacing import Look, Pacer
 from partitioners.analysis.balancing import LEAST_GAIN, LEAST_RECORDS, Balancing, choose_pins
 from partitioners.analysis.eras import History
@@ -228,7 +228,7 @@ class _Balancer:
         """Return the rule that was given, or else the client's that explains the most records."""
         if self._rule:
             return Placement(self._rule, driver.found.count, self.topic)
-        records = patiently(lambda: glimpse(driver.everything, spans))
+        records = patiently(lambda: newest(driver.everything, spans))
         placements = [Placement(name, driver.found.count) for name in CLIENTS]
         return min(placements, key=lambda each: len(Homes(each, self.topic).misplaced(records)))
 

@@ -35,15 +35,20 @@ class Sample(NamedTuple):
     whole_from_ms: int
 
 
-def recent(reader: SpanReader, lows: Mapping[int, int], highs: Mapping[int, int]) -> Sample:
-    def last(count: int) -> list[Seen]:
-        starts = {partition: max(lows[partition], high - count) for partition, high in highs.items()}
-        return [Seen.of(message) for message in reader.read(between(starts, highs))]
+def newest(reader: SpanReader, spans: Mapping[int, range], each: int = _GLIMPSE) -> list[Seen]:
+    return list(map(Seen.of, reader.read({partition: span[-each:] for partition, span in spans.items()})))
 
-    glimpse = last(_GLIMPSE)
-    size = 1 + sum(len(seen.key or b"") + len(seen.value or b"") for seen in glimpse) // (len(glimpse) or 1)
-    each = max(min(_MOST_RECORDS, _MOST_BYTES // size) // len(highs), _GLIMPSE)
-    records = last(each)
+
+def affordable(reader: SpanReader, spans: Mapping[int, range], most_bytes: int) -> int:
+    """Return how many records like the newest ones fit in this many bytes."""
+    sizes = [len(seen.key or b"") + len(seen.value or b"") for seen in newest(reader, spans)]
+    return most_bytes * max(len(sizes), 1) // (sum(sizes) + 1)
+
+
+def recent(reader: SpanReader, lows: Mapping[int, int], highs: Mapping[int, int]) -> Sample:
+    spans = between(lows, highs)
+    each = max(min(_MOST_RECORDS, affordable(reader, spans, _MOST_BYTES)) // len(highs), _GLIMPSE)
+    records = newest(reader, spans, each)
     oldest = {seen.partition: seen.at_ms for seen in reversed(records)}
     return Sample(records, max((at for p, at in oldest.items() if highs[p] - lows[p] > each), default=-1))
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from confluent_kafka import Message
 
+from partitioners._native.schedule.headers import headers_of
 from partitioners.cluster import logs, topics
 from partitioners.cluster.side import SideClient, required
 from partitioners.errors import ConfigError
@@ -55,7 +56,7 @@ class Era:
         try:
             if self.reads_only_keys:
                 return strategy.partition(record.key(), count)
-            return strategy.partition(record.key(), count, value=record.value(), headers=_headers(record))
+            return strategy.partition(record.key(), count, value=record.value(), headers=headers_of(record))
         except (ValueError, TypeError):
             return None
 
@@ -124,10 +125,3 @@ def asks_for_stored(settings: Mapping[str, Any], topic: str | None) -> bool:
 
 def _end(cut: Cut, partition: int) -> int:
     return cut.ends[partition] if partition < len(cut.ends) else 0
-
-
-def _headers(record: Message) -> Any:
-    try:
-        return record.headers()
-    except SystemError:  # a name that is not UTF-8, which none of our producers writes
-        return None

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     homes: dict[int, Numbers]
 
 
-class Homes:
+class HomeTable:
     """A record that the rule refuses, such as an old one that lacks its field, counts as staying put."""
 
     def __init__(self, database: Database, era: Era, counts: Sequence[int]) -> None:

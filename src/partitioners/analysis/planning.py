@@ -11,7 +11,7 @@ from partitioners._native.rules.traffic import hot_rate
 from partitioners.analysis import suggestions
 from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.eras import Status
-from partitioners.analysis.homes import Batch, Homes
+from partitioners.analysis.homes import Batch, HomeTable
 from partitioners.analysis.where import configured, require_key_only
 from partitioners.errors import ConfigError
 from partitioners.records import Order
@@ -95,7 +95,7 @@ def plan(
     topic: str | None = None,
     grow_to: int | None = None,
     moved_from: str | None = None,
-    stored: Homes | None = None,
+    stored: HomeTable | None = None,
 ) -> Plan:
     """Compare strategies on these keys, with the one in `settings` if there is one.
 

@@ -9,7 +9,7 @@ from typing import Any
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.eras import History, asks_for_stored
-from partitioners.analysis.homes import Homes
+from partitioners.analysis.homes import HomeTable
 from partitioners.analysis.planning import Plan, plan
 from partitioners.analysis.topics import Progress, Watcher, read_into
 from partitioners.cluster.side import SideClient
@@ -40,7 +40,9 @@ def plan_topic(
         if needs_stored:
             history.require()
         if history.eras:
-            stored = Homes(database, history.eras[-1], [count for count in (partitions, grow_to) if count])
+            stored = HomeTable(
+                database, history.eras[-1], [count for count in (partitions, grow_to) if count]
+            )
         return stored.add if stored else None
 
     with closing(Database()) as database, SideClient(config) as side:

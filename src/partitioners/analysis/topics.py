@@ -8,20 +8,13 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_END,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, Message
 
 from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
 from partitioners.cluster import offsets, topics
 from partitioners.cluster.side import SideClient
+from partitioners.cluster.tails import read_spans
 
 #: Called with the offsets read so far and the offsets to read.
 Progress: TypeAlias = Callable[[int, int], None]
@@ -136,32 +129,9 @@ def _spans(
 def _read(
     consumer: Consumer, topic: str, spans: dict[int, range], progress: Progress | None
 ) -> Iterator[list[Message]]:
-    consumer.assign([TopicPartition(topic, partition, span.start) for partition, span in spans.items()])
-    ends = {partition: span.stop for partition, span in spans.items()}
-    total, done, heard = sum(map(len, spans.values())), 0, time.monotonic()
-    batch = 1
-    while ends:
-        records, size = [], 1
-        for message in consumer.consume(batch, 0.1):
-            partition, offset, error = message.partition() or 0, message.offset() or 0, message.error()
-            if error is not None and error.code() != KafkaError._PARTITION_EOF:
-                if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:  # we need no group
-                    continue
-                raise KafkaException(error)
-            heard, size = time.monotonic(), max(size, len(message))
-            end = ends.get(partition, 0)
-            if error is None and offset < end:
-                records.append(message)
-            # The last offsets may be transaction markers or compacted away, so the end event counts too.
-            if end and (error is not None or offset >= end - 1):
-                del ends[partition]
-                consumer.pause([TopicPartition(topic, partition)])
-        batch = max(min(2 * batch, 5000, _HELD_BYTES // size), 1)
+    total, done = sum(map(len, spans.values())), 0
+    for records in read_spans(consumer, topic, spans, stall=_STALL):
         yield records
         done += len(records)
         if progress:
             progress(done, total)
-        if time.monotonic() - heard > _STALL:
-            raise ConnectionError(
-                f"partitions {sorted(ends)[:10]} of {topic!r} gave nothing for {_STALL:.0f} s"
-            )

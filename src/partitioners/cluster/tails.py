@@ -1,7 +1,7 @@
 """Readers that stay connected, for a tool that must read within milliseconds while keys are held."""
 
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -22,20 +22,48 @@ _READING = {
     "fetch.error.backoff.ms": 50,
 }
 _STALL = 2 * TIMEOUT
+_BATCH, _BATCH_BYTES = 5000, 32 << 20
 
 
-def _next(consumer: Consumer, topic: str) -> Message:
-    """Return a record, or the event of a partition's end."""
-    deadline = time.monotonic() + _STALL
+def _heard(consumer: Consumer, topic: str, most: int, stall: float) -> list[Message]:
+    """Return at least one record, or event of a partition's end."""
+    deadline = time.monotonic() + stall
     while time.monotonic() < deadline:
-        if (message := consumer.poll(0.1)) is None:
+        if (first := consumer.poll(0.1)) is None:
             continue
-        error = message.error()
-        if error is None or error.code() == KafkaError._PARTITION_EOF:
-            return message
-        if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
-            raise KafkaException(KafkaError(error.code(), f"{topic!r} cannot be read: {error.str()}"))
-    raise topics.unavailable(f"{topic!r} gave nothing for {_STALL:.0f} s")
+        heard = []
+        for message in [first, *(consumer.consume(most - 1, 0) if most > 1 else ())]:
+            if (error := message.error()) is None or error.code() == KafkaError._PARTITION_EOF:
+                heard.append(message)
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+                raise KafkaException(KafkaError(error.code(), f"{topic!r} cannot be read: {error.str()}"))
+        if heard:
+            return heard
+    raise topics.unavailable(f"{topic!r} gave nothing for {stall:.0f} s")
+
+
+def read_spans(
+    consumer: Consumer, topic: str, spans: Mapping[int, range], most: int | None = None, stall: float = _STALL
+) -> Iterator[list[Message]]:
+    """Assign the spans, and yield their records in batches: all, or just the first `most` of each."""
+    left, batch = {partition: most or len(span) for partition, span in spans.items()}, 1
+    consumer.assign([TopicPartition(topic, partition, span.start) for partition, span in spans.items()])
+    while left:
+        records, heard = [], _heard(consumer, topic, batch, stall)
+        for message in heard:
+            partition, offset = message.partition() or 0, message.offset() or 0
+            if partition not in left:
+                continue
+            is_record, stop = message.error() is None, spans[partition].stop
+            if is_record and offset < stop:
+                left[partition] -= 1
+                records.append(message)
+            # The last offsets may be transaction markers or compacted away, so the end event counts too.
+            if offset + is_record >= stop or not left[partition]:
+                del left[partition]
+                consumer.incremental_unassign([TopicPartition(topic, partition)])
+        batch = max(min(2 * batch, _BATCH, _BATCH_BYTES // max(1, *map(len, heard))), 1)
+        yield records
 
 
 class Tail:
@@ -54,7 +82,7 @@ class Tail:
             self._consumer.assign([TopicPartition(self._topic, self._partition, start)])
         position, self._position, records = start, None, []
         while position < end:
-            message = _next(self._consumer, self._topic)
+            [message] = _heard(self._consumer, self._topic, 1, _STALL)
             if message.error() is None:
                 records.append(Record.of(message))
             position = max(position, (message.offset() or 0) + (message.error() is None))
@@ -90,21 +118,9 @@ class SpanReader:
 
     def read(self, spans: Mapping[int, range], most: int | None = None) -> Generator[Message, None, None]:
         """Yield the records in the spans, or just the first `most` of each."""
-        left = {partition: most or len(span) for partition, span in spans.items()}
-        self._consumer.assign([TopicPartition(self._topic, p, span.start) for p, span in spans.items()])
         try:
-            while left:
-                message = _next(self._consumer, self._topic)
-                partition, offset = message.partition() or 0, message.offset() or 0
-                if partition not in left:
-                    continue
-                is_record, stop = message.error() is None, spans[partition].stop
-                if is_record and offset < stop:
-                    left[partition] -= 1
-                    yield message
-                if offset + is_record >= stop or not left[partition]:
-                    del left[partition]
-                    self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
+            for records in read_spans(self._consumer, self._topic, spans, most):
+                yield from records
         finally:
             self._consumer.unassign()
 
