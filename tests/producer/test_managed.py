@@ -129,7 +129,7 @@ servers, topic, ending = sys.argv[1:]
 if ending == "late handler":
     atexit.register(late)
 import partitioners
-producer = partitioners.Producer({"bootstrap.servers": servers, "partitioner": "managed"})
+producer = partitioners.Producer({"bootstrap.servers": servers, "partitioner": "managed", "log_level": 0})
 producer.produce(topic, "0", "k")
 producer.flush()
 if ending == "dropped":
