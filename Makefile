@@ -9,12 +9,16 @@ TOOLS := .venv/.tools
 PRINT_EXTRAS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*sum(project["optional-dependencies"].values(), []), sep="\n")
 
-.PHONY: run test soak lint tools jars slow check-install bench fixtures broker clean
+.PHONY: run move test soak lint tools jars slow check-install bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
 	@$(BIN)/python -m partitioners.quickstart $${KEYS:+--keys="$$KEYS"} $${BOOTSTRAP:+--bootstrap="$$BOOTSTRAP"} \
 		$${PARTITIONER:+--partitioner="$$PARTITIONER"}
+
+move: $(BUILT)
+	@if [ -n "$$BOOTSTRAP" ]; then $(BIN)/python examples/live_change.py "$$BOOTSTRAP"; \
+	else $(BIN)/python -m tests.support.with_broker examples/live_change.py; fi
 
 test: $(TOOLS)
 	$(BIN)/pytest -q --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)

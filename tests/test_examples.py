@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -127,3 +128,11 @@ def test_orders_to_payments_is_exactly_once_across_kills(broker):
         with Child(line) as service:
             wait_until(lambda goal=goal: service.check_alive() or len(written(outputs[1])) >= goal, 60)
     assert [written(topic) for topic in outputs] == [list(range(90))] * 2
+
+
+def test_live_change(jdk):
+    """As `make move` runs it."""
+    line = [sys.executable, "-m", "tests.support.with_broker", EXAMPLES / "live_change.py"]
+    printed = subprocess.check_output(line, cwd=EXAMPLES.parent, text=True, timeout=240)
+    checks = re.findall(r"(\w+): +(\d+) of 90 keys reordered, 0 of [1-9][\d,]+ records lost", printed)
+    assert [(way, int(reordered) > 0) for way, reordered in checks] == [("naively", True), ("managed", False)]

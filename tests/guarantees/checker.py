@@ -34,7 +34,9 @@ def faults(sent, handled):
     return dict(found)
 
 
-def check(sent, handled, promise):
+def check(sent, handled, promise, in_doubt=frozenset()):
+    """`in_doubt` has the pairs whose producer died before it heard of them. Nothing is promised of those."""
+    handled = [record for record in handled if record not in in_doubt]
     assert any(sent.values()), "nothing was sent, so nothing was shown"
     broken = {fault: records for fault, records in faults(sent, handled).items() if fault not in promise}
     if broken:

@@ -2,24 +2,25 @@
 
 import contextlib
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from tests.guarantees import checker
-from tests.support import ledger, member
+from tests.support import java, ledger, member, plain_member
 from tests.support.broker import wait_until
-from tests.support.child import Child
+from tests.support.child import ROOT, Child, python_line
 
-_ROOT = Path(__file__).parents[2]
 _LINE_LENGTH = len(member.LINE % (b"", b""))
 #: How long a group may handle nothing while it has work.
 _STALL = 60
 
 
 class Group:
-    """`options` are the consumer's, with `pause` for a handler's mean seconds and an engine as `store`."""
+    """`options` are the consumer's, with `pause` for a handler's mean seconds and an engine as `store`.
+
+    Under `lag`, the even partitions' records are handled only once they are that many seconds old.
+    """
 
     def __init__(self, topic, protocol="eager", *, name="", config=None, store=None, **options):
         self.name, self.members, self.store = topic.name + name, [], store
@@ -32,7 +33,7 @@ class Group:
             options["store"] = str(store.url)
         own = {"group.id": self.name, "topic.metadata.refresh.interval.ms": 500, "fetch.wait.max.ms": 250}
         config = {**topic.servers, **own, **member.PROTOCOLS[protocol], **(config or {})}
-        self._job = json.dumps([config, topic.name, self._directory.name, options])
+        self._line = python_line(member, config, topic.name, self._directory.name, options)
 
     def __enter__(self):
         return self
@@ -43,8 +44,7 @@ class Group:
                 stack.push(child)
 
     def join(self):
-        line = [sys.executable, "-X", "faulthandler", "-m", member.__name__, self._job]
-        self.members.append(Child(line, name=f"a member of {self.name}", cwd=_ROOT))
+        self.members.append(Child(self._line, name=f"a member of {self.name}", cwd=ROOT))
 
     def start(self, size):
         """Return once that many members each have partitions."""
@@ -120,13 +120,47 @@ class Group:
 
         self.wait(has_ended, "the group to finish", timeout=240)
 
-    def verify(self, sent, promise):
+    def verify(self, sent, promise, in_doubt=frozenset()):
         """Let the group finish and stop. Handlers must keep the promise, and a store's writes be exact."""
         self.wait_for(sent)
         self.leave_all()
-        checker.check(sent, self.handled(), promise)
+        checker.check(sent, self.handled(), promise, in_doubt)
         if self.store:
-            checker.check(sent, self.effects(), checker.EXACTLY_ONCE)
+            checker.check(sent, self.effects(), checker.EXACTLY_ONCE, in_doubt)
 
     def _read_events(self):
         return map(json.loads, self._events.read_text().split("\n")[:-1])
+
+
+class PlainGroup(Group):
+    """Of confluent-kafka's own consumer, which knows nothing of fences."""
+
+    def __init__(self, topic):
+        super().__init__(topic, name="-python")
+        config = _plain_config(topic, self.name, "earliest") | {"topic.metadata.refresh.interval.ms": 500}
+        self._line = python_line(plain_member, config | {"log_level": 2}, topic.name, self._directory.name)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """It goes on running, and handles and commits nothing."""
+        flag = Path(self._directory.name, plain_member.STALLED)
+        flag.touch()
+        yield
+        flag.unlink()
+
+
+class JavaGroup(Group):
+    """Under `latest`, so it loses whatever reaches a new partition before it has a position there."""
+
+    def __init__(self, topic):
+        super().__init__(topic, name="-java")
+        config = _plain_config(topic, self.name, "latest") | {"metadata.max.age.ms": 1000}
+        pairs = (f"{name}={value}" for name, value in config.items())
+        arguments = topic.name, self._directory.name, *pairs
+        self._line = java.command("PlainMember", *arguments, extra_path=java.classes())
+
+
+def _plain_config(topic, group, reset):
+    own = {"group.id": group, "auto.offset.reset": reset, "isolation.level": "read_committed"}
+    quick = {"auto.commit.interval.ms": 200, "heartbeat.interval.ms": 500}
+    return topic.without_login | own | quick

@@ -1,9 +1,18 @@
 """A child process whose exit status is always checked, so that a crash cannot pass for a kill."""
 
+import json
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
+ROOT = Path(__file__).parents[2]
 _PATIENCE = 60
+
+
+def python_line(module, *job):
+    """The command that runs one of the tests' modules from `ROOT`, with its job as JSON."""
+    return [sys.executable, "-X", "faulthandler", "-m", module.__name__, json.dumps(job)]
 
 
 class Child:
@@ -32,9 +41,19 @@ class Child:
             self._signal(how)
             self._expect(status, self._process.wait(_PATIENCE))
         finally:
-            self._process.kill()
-            self._process.wait()
-            self.has_ended = True
+            self.end()
+
+    def end(self):
+        """Kill it, unless it has ended by itself."""
+        self._process.kill()
+        self._process.wait()
+        self.has_ended = True
+
+    def wait(self):
+        """Return the status of a process that ends by itself."""
+        status = self._process.wait(2 * _PATIENCE)
+        self.has_ended = True
+        return status
 
     def kill(self):
         self.stop(signal.SIGKILL, -signal.SIGKILL)

@@ -28,11 +28,13 @@ def main(config, topic, directory, options):
     log, events = (
         os.open(f"{directory}/{name}", os.O_WRONLY | os.O_APPEND) for name in ("handled", "events")
     )
-    pause = options.pop("pause", 0)
+    pause, lag = options.pop("pause", 0), options.pop("lag", 0)
 
     def handle(given, connection=None):
         messages = given if "batch_size" in options else [given]
         time.sleep(random.random() * 2 * pause * len(messages))
+        if lag and messages[0].partition() % 2 == 0:
+            time.sleep(max(messages[0].timestamp()[1] / 1000 + lag - time.time(), 0))
         if connection is not None:
             ledger.write(connection, config["group.id"], messages)
         os.write(log, b"".join(LINE % (message.key(), message.value()) for message in messages))

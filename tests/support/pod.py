@@ -1,0 +1,162 @@
+"""A producer in a process of its own. It sends the (key, number) pairs that it is given, and reports on each.
+
+It takes lists of pairs from its link, and the words below. It answers with (outcome, key, number, detail).
+"""
+
+import asyncio
+import functools
+import itertools
+import json
+import sys
+from multiprocessing.connection import Connection
+
+from confluent_kafka import KafkaError
+from confluent_kafka.serialization import StringSerializer
+
+from partitioners import Producer, SerializingProducer
+from partitioners.adapters import AIOProducer
+
+STOP, KEEP_OPEN, COMMIT, ABORT = "stop", "keep open", "commit", "abort"
+_IDLE = 0.01
+
+
+class Pod:
+    def __init__(self, link, topic, settings):
+        self.link, self.topic, self.settings, self.turns = link, topic, settings, itertools.count()
+
+    def build(self):
+        return Producer(self.settings)
+
+    def run(self):
+        with self.build() as self.producer:
+            self.producer.prepare(self.topic, timeout=60)
+            self.note("started")
+            while (order := self.link.recv() if self.link.poll(_IDLE) else []) != STOP:
+                if order:
+                    self.send(order)
+                self.producer.poll(0)
+
+    def send(self, records):
+        for key, number in records:
+            self.produce(key, number, functools.partial(self.report, key, number))
+
+    def produce(self, key, number, report):
+        while True:
+            try:
+                return self.producer.produce(self.topic, key=key, value=str(number), on_delivery=report)
+            except BufferError:
+                self.wait_for_room()
+
+    def wait_for_room(self):
+        self.note("full", self.producer.stats()["topics"][self.topic]["held"])
+        self.producer.poll(0.05)
+
+    def report(self, key, number, error, message):
+        outcome, detail = ("failed", str(error)) if error else ("acknowledged", message.partition())
+        self.link.send((outcome, key, number, detail))
+
+    def note(self, what, detail=None):
+        self.link.send((what, None, None, detail))
+
+
+class EveryCall(Pod):
+    """Takes turns with `produce`, `produce_batch` and `produce_columns`."""
+
+    def send(self, records):
+        calls = [super().send, self.send_batch] * 3 + [self.send_columns]
+        calls[next(self.turns) % len(calls)](records)
+
+    def send_batch(self, records):
+        def report(error, message):
+            self.report(message.key().decode(), int(message.value()), error, message)
+
+        while records:
+            messages = [{"key": key, "value": str(number)} for key, number in records]
+            self.producer.produce_batch(self.topic, messages, on_delivery=report)
+            refused = [message for message in messages if "_error" in message]
+            assert all(message["_error"].code() == KafkaError._QUEUE_FULL for message in refused), refused
+            if records := [(message["key"], int(message["value"])) for message in refused]:
+                self.wait_for_room()
+
+    def send_columns(self, records):
+        keys, numbers = zip(*records, strict=True)
+        self.producer.produce_columns(self.topic, key=list(keys), value=list(map(str, numbers)))
+        for key, number in records:
+            self.link.send(("acknowledged", key, number, None))
+
+
+class Serializing(Pod):
+    def build(self):
+        serializers = dict.fromkeys(["key.serializer", "value.serializer"], StringSerializer())
+        return SerializingProducer(self.settings | serializers)
+
+
+class Transactional(Pod):
+    """Sends each list in a transaction, and aborts every third. Only a commit acknowledges a record."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.reports, self.is_open, self.keeps_open = [], False, False
+
+    def build(self):
+        producer = super().build()
+        producer.init_transactions(60)
+        return producer
+
+    def send(self, order):
+        if order == KEEP_OPEN:
+            self.keeps_open = True
+        elif order in (COMMIT, ABORT):
+            self.end(order)
+        else:
+            self.add(order)
+            if self.keeps_open:
+                self.note("open")
+            else:
+                self.end(ABORT if next(self.turns) % 3 == 0 else COMMIT)
+
+    def add(self, records):
+        if not self.is_open:
+            self.producer.begin_transaction()
+            self.is_open = True
+        for key, number in records:
+            self.produce(key, number, lambda *outcome, at=(key, number): self.reports.append(at + outcome))
+
+    def end(self, how):
+        if how == COMMIT:
+            self.producer.commit_transaction(60)
+        else:
+            self.producer.flush(0.2)  # so that the log has the aborted records, unless they are held
+            self.producer.abort_transaction(60)
+        for key, number, error, message in self.reports:
+            if how == COMMIT:
+                self.report(key, number, error, message)
+            else:
+                self.link.send(("aborted", key, number, None))
+        self.reports, self.is_open, self.keeps_open = [], False, False
+
+
+class Asyncio(Pod):
+    def run(self):
+        asyncio.run(self.serve())
+
+    async def serve(self):
+        async with AIOProducer(self.settings) as self.producer:
+            await self.producer.prepare(self.topic, timeout=60)
+            self.note("started")
+            while (order := await asyncio.to_thread(self.link.recv)) != STOP:
+                for key, number in order:
+                    report = functools.partial(self.report, key, number)
+                    await self.producer.produce(self.topic, str(number), key, on_delivery=report)
+
+
+KINDS = {
+    "Producer": EveryCall,
+    "SerializingProducer": Serializing,
+    "AIOProducer": Asyncio,
+    "transactions": Transactional,
+}
+
+if __name__ == "__main__":
+    kind, descriptor, topic, settings = json.loads(sys.argv[1])
+    KINDS[kind](Connection(descriptor), topic, settings).run()
