@@ -1,4 +1,4 @@
-"""Changes a topic's partitioner and count under traffic, naively and then managed, and checks each key's order.
+"""Changes a topic's partitioner and count under traffic, naively and then managed, and checks key order.
 
     python live_change.py localhost:9092
 

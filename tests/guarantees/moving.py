@@ -13,7 +13,6 @@ from tests.guarantees.relay import Relay
 CRC32 = {"partitioner": "consistent_random"}
 JAVA = {"partitioner": "java"}
 REGION = {"partitioner": "region", "partitioner.regions": "BJ=50%; SH=25%; *=25%"}
-MANAGED = {"partitioner": "managed", "partitioner.lease.ms": 6000}
 PATIENT = {"reconnect.backoff.max.ms": 500, "log_level": 2}
 #: Each pod lingers for another time, so that a change finds some records on their way.
 PODS = {

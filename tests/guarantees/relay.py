@@ -1,7 +1,7 @@
 """Producer processes that hand keys to each other.
 
-A key goes to another pod only once all of its records are acknowledged, and a pod sends its runs of a key with no
-wait. So the order of a key's numbers is exactly the order that `partitioner=managed` promises.
+A key goes to another pod only once all of its records are acknowledged, and a pod sends its runs of a key
+with no wait. So the order of a key's numbers is exactly the order that `partitioner=managed` promises.
 """
 
 import contextlib

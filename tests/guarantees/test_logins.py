@@ -83,3 +83,10 @@ def test_the_command_grows_a_topic_and_a_later_group_learns_of_it(broker, topic,
     assert tool.run(as_text, "audit", topic.name, status=1)["causes"] == ["topic_grew"]
     assert analysis.audit(topic.name, login).records == len(handled)
     naive.assert_a_plain_loop_reorders(topic, sent)
+
+
+def test_a_managed_producer_follows_a_change(broker, topic, login):
+    as_text = broker.as_principal(USER) if "oauth_cb" in login else login
+    sent, handled = history.change_under_a_managed_producer(topic, producer=login, command=as_text), []
+    topic.consumer(history.slow_on_old_partitions(handled)).run(until_end=True)
+    check(sent, handled, EXACTLY_ONCE)

@@ -10,7 +10,8 @@ from confluent_kafka import Consumer, TopicPartition
 
 from tests.guarantees import moving
 from tests.guarantees.checker import AT_LEAST_ONCE, AT_LEAST_ONCE_WITH_OVERLAP, EXACTLY_ONCE, check
-from tests.guarantees.moving import CRC32, JAVA, MANAGED, PATIENT, PODS, REGION
+from tests.guarantees.moving import CRC32, JAVA, PATIENT, PODS, REGION
+from tests.guarantees.writers import MANAGED
 from tests.support import pod
 from tests.support.clients import read_all
 from tests.support.node import Node
@@ -235,7 +236,7 @@ def test_a_producer_is(start, fault):
 @pytest.mark.matrix
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_producer_frozen_past_its_lease_with_records_on_their_way_keeps_its_own_order(start):
-    """Those records land after the cut. Only its own fence covers them, so only `OrderedConsumer` is held to it."""
+    """Those records land after the cut. Only its own fence covers them, which plain groups ignore."""
     run = start()
     frozen = run.add_pod("SerializingProducer", {"linger.ms": 2000})
     frozen.keeps_keys = True

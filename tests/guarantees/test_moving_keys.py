@@ -1,4 +1,4 @@
-"""Keys move from CRC-32 to `java` to `region`, over 4, 6 and 9 partitions, and by a balance, under traffic."""
+"""Keys move from CRC-32 to `java` to `region`, over 4, 6 and 9 partitions, and by a balance."""
 
 import zlib
 
@@ -7,9 +7,9 @@ from confluent_kafka import murmur2
 
 from tests.guarantees import moving
 from tests.guarantees.checker import AT_LEAST_ONCE, Fault, faults
-from tests.guarantees.moving import CRC32, JAVA, MANAGED, REGION
+from tests.guarantees.moving import CRC32, JAVA, REGION
 from tests.guarantees.relay import KEYS
-from tests.guarantees.writers import STABLE
+from tests.guarantees.writers import MANAGED, STABLE
 
 WATCHFUL = {"topic.metadata.refresh.interval.ms": 500}
 

@@ -8,17 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from partitioners import Producer
 
 STABLE = {"partitioner": "stable", "partitioner.base": 4}
+MANAGED = {"partitioner": "managed", "partitioner.lease.ms": 6000}
 KEYS = 60
 
 
 class Writer:
     """Sends numbered records for keys of its own, in bursts."""
 
-    def __init__(self, topic, name, refresh_ms, settings=None):
+    def __init__(self, topic, name, refresh_ms, settings=None, *, rule=STABLE):
         self.topic, self.sent, self.failures = topic, defaultdict(list), []
         self.keys = [f"{name}{number}" for number in range(KEYS)]
         own = {"topic.metadata.refresh.interval.ms": refresh_ms, "linger.ms": 20, "on_delivery": self._report}
-        self.settings = {**topic.servers, **STABLE, **own, **(settings or {})}
+        self.settings = {**topic.servers, **rule, **own, **(settings or {})}
         self.producer = Producer(self.settings)
 
     def burst(self, rounds=1):

@@ -1,8 +1,8 @@
 """A stock consumer in a process of its own, which logs as `member` does. PlainMember.java is its twin.
 
-It takes what has arrived a few times a second, and handles the highest partition's records first. Kafka allows
-that, and it shows a key whose records lie on two partitions at once. While its directory has the file `STALLED`, it
-stays in its group and handles nothing.
+It takes what has arrived a few times a second, and handles the highest partition's records first. Kafka
+allows that, and it shows a key whose records lie on two partitions at once. While its directory has the file
+`STALLED`, it stays in its group and handles nothing.
 """
 
 import json

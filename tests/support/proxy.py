@@ -1,8 +1,10 @@
-"""A TCP proxy on loopback that makes a server slow without limiting its bandwidth."""
+"""TCP proxies on loopback: one makes a server slow without limiting its bandwidth, and one counts."""
 
 import asyncio
 import contextlib
+import struct
 import threading
+from collections import Counter
 
 from tests.support.node import HOST
 
@@ -39,16 +41,22 @@ class DelayingProxy:
             from_server, to_server = await asyncio.open_connection(HOST, self._target_port)
             with contextlib.closing(to_server):
                 await asyncio.gather(
-                    self._relay(from_client, to_server, lambda: 0),
-                    self._relay(from_server, to_client, lambda: self.delay),
+                    self._relay(lambda: self._request(from_client), to_server, lambda: 0),
+                    self._relay(lambda: self._reply(from_server), to_client, lambda: self.delay),
                 )
 
-    async def _relay(self, source, sink, delay):
+    async def _request(self, source):
+        return await source.read(_CHUNK)
+
+    async def _reply(self, source):
+        return await source.read(_CHUNK)
+
+    async def _relay(self, read, sink, delay):
         held = asyncio.Queue()
 
         async def take():
             with contextlib.suppress(OSError):
-                while chunk := await source.read(_CHUNK):
+                while chunk := await read():
                     held.put_nowait((self._loop.time() + delay(), chunk))
             held.put_nowait(None)
 
@@ -60,3 +68,25 @@ class DelayingProxy:
                     await sink.drain()
 
         await asyncio.gather(take(), give())
+
+
+class CountingProxy(DelayingProxy):
+    """`counts` has Kafka's requests by their API key, and the bytes "in" and "out" of the server."""
+
+    def __init__(self, port, target_port):
+        super().__init__(port, target_port)
+        self.counts = Counter()
+
+    async def _request(self, source):
+        try:
+            size = await source.readexactly(4)
+            request = size + await source.readexactly(int.from_bytes(size))
+        except asyncio.IncompleteReadError:
+            return b""
+        self.counts.update({struct.unpack_from(">h", request, 4)[0]: 1, "in": len(request)})
+        return request
+
+    async def _reply(self, source):
+        chunk = await super()._reply(source)
+        self.counts["out"] += len(chunk)
+        return chunk
