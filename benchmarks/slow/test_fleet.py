@@ -1,7 +1,7 @@
 """200 managed producers on one topic, or `FLEET=` of them: what a change costs their records, and the broker.
 
-They have the default settings, and run in four processes beside one Kafka node. A change moves one key onto the
-partition of another, and every producer sends both. A record's time runs from `produce` to its report.
+They have the default settings, and run in four processes beside one Kafka node. A change moves one key onto
+the partition of another, and every producer sends both. A record's time runs from `produce` to its report.
 """
 
 import contextlib
