@@ -135,8 +135,8 @@ class Group:
 class PlainGroup(Group):
     """Of confluent-kafka's own consumer, which knows nothing of fences."""
 
-    def __init__(self, topic):
-        super().__init__(topic, name="-python")
+    def __init__(self, topic, name="-python"):
+        super().__init__(topic, name=name)
         config = _plain_config(topic, self.name, "earliest") | {"topic.metadata.refresh.interval.ms": 500}
         self._line = python_line(plain_member, config | {"log_level": 2}, topic.name, self._directory.name)
 

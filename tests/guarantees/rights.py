@@ -32,6 +32,8 @@ def grant(kafka, rights):
         "the group": (ResourceType.GROUP, name),
         "the transactional id": (ResourceType.TRANSACTIONAL_ID, name),
         "the dead-letter topic": (ResourceType.TOPIC, f"{name}.dead"),
+        "`TOPIC.placement`": (ResourceType.TOPIC, f"{name}.placement"),
+        "each group that reads it": (ResourceType.GROUP, name),
         f"`{GROWTH_TOPIC}`": (ResourceType.TOPIC, GROWTH_TOPIC),
     }
     for right in rights:

@@ -1,16 +1,22 @@
 """Each feature works with the rights that docs/security.md lists for it, and not with one fewer."""
 
+import contextlib
+
 import pytest
+from confluent_kafka import murmur2
 
 from partitioners import ConfigError, Producer
 from partitioners.consumer import SqlStore
 from tests.guarantees import history, rights, tool
 from tests.guarantees.checker import EXACTLY_ONCE, check
-from tests.guarantees.writers import Writer, finish, streaming
+from tests.guarantees.group import PlainGroup
+from tests.guarantees.moving import CRC32, JAVA
+from tests.guarantees.writers import MANAGED, Writer, finish, streaming
 from tests.support.broker import wait_until
 from tests.support.clients import deliver, read_all
 
 FIRST_GROW = "A cluster's first `grow`"
+UNSEEN = "the group was not seen"
 REFUSAL = r"(?i)authori[sz]|forbidden"
 
 
@@ -103,6 +109,68 @@ def grow_again(site):
     grow(site)
 
 
+def adopt(site, login):
+    assert tool.run(login | JAVA, "apply", site.topic.name, "--yes")["status"] == "stored"
+
+
+def change(site, login, *command):
+    """Returns the outcome. Nobody is writing, so it need not look for a writer with no lease."""
+    return tool.run(login, *command, site.topic.name, "--yes", "--ignore-unleased")
+
+
+def produce_managed(site):
+    adopt(site, site.topic.servers)
+    produce(site, MANAGED | {"partitioner.max.block.ms": 5000})
+
+
+def consume_managed(site, partitions=4):
+    if partitions > 4:
+        site.kafka.grow_topic(site.topic.name, partitions)
+    adopt(site, site.topic.servers)
+    writer, handled = Writer(site.topic, "a", 500, rule=MANAGED), []
+    writer.keys = [f"a{number}" for number in range(6 * partitions)]
+    writer.burst(3)
+    assert writer.producer.flush(30) == 0
+    change(site, site.topic.servers | CRC32, "apply")
+    writer.burst(2)
+    sent = finish([writer])
+    site.topic.consumer(history.slow_on_old_partitions(handled), site.reading).run(until_end=True)
+    check(sent, handled, EXACTLY_ONCE)
+
+
+def first_apply(site):
+    site.topic.send("abc")
+    adopt(site, site.login)
+
+
+@contextlib.contextmanager
+def managed_and_read(site):
+    """The topic has an uneven load, and a running plain group has read it."""
+    adopt(site, site.topic.servers)
+    keys = [key for key in map(str, range(40)) if murmur2(key.encode(), 4) == 0]
+    with Producer(site.topic.servers | MANAGED) as producer:
+        deliver(producer, site.topic.name, keys * 200, value="0")
+    with PlainGroup(site.topic, name="") as group:
+        group.start(1)
+        yield
+
+
+def change_beside_a_group(site, *command):
+    with managed_and_read(site):
+        outcome = change(site, site.login, *command)
+    outcome = outcome.get("outcome", outcome)
+    assert outcome["status"] == "cut"
+    assert outcome["plan"]["waits_for"] == [site.topic.name], UNSEEN
+
+
+def show(site):
+    with managed_and_read(site):
+        change(site, site.topic.servers | CRC32, "apply")
+        status = tool.run(site.login, "show", site.topic.name)
+    assert len(status["history"]) == 2
+    assert [group["name"] for group in status["groups"]] == [site.topic.name], f"{UNSEEN}: {status['warnings']}"
+
+
 FEATURES = {
     "Produce": produce,
     "Produce without idempotence": lambda site: produce(site, {"enable.idempotence": False}),
@@ -117,11 +185,20 @@ FEATURES = {
     "`plan --topic`": lambda site: read_with_the_command(site, "plan", "--topic"),
     "`grow`": grow_again,
     FIRST_GROW: grow,
+    "Produce under `managed`": produce_managed,
+    "Consume a managed topic": consume_managed,
+    "Consume a managed topic with over 64 partitions": lambda site: consume_managed(site, 70),
+    "A topic's first `apply`": first_apply,
+    "A later `apply`": lambda site: change_beside_a_group(site, "apply", "-Xpartitioner=consistent_random"),
+    "`grow` on a managed topic": lambda site: change_beside_a_group(site, "grow", "--to", 5),
+    "`balance`": lambda site: change_beside_a_group(site, "balance"),
+    "`show`": show,
 }
 #: How a feature fails for lack of a right, where that is not the broker's refusal.
 QUIET_FAILURES = {
     ("The compacted-topic check", "DescribeConfigs on the topic"): "the record was sent",
     ("Start a group after `grow`", "Read on `partitioners-growth`"): "after a later record",
+    **{(feature, "Describe on each group that reads it"): UNSEEN for feature in FEATURES},
 }
 
 
