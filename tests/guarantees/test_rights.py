@@ -185,6 +185,9 @@ FEATURES = {
     "`plan --topic`": lambda site: read_with_the_command(site, "plan", "--topic"),
     "`grow`": grow_again,
     FIRST_GROW: grow,
+}
+#: These take longer, so `make test` withholds one right of each, and `make soak` every one.
+MANAGED_FEATURES = {
     "Produce under `managed`": produce_managed,
     "Consume a managed topic": consume_managed,
     "Consume a managed topic with over 64 partitions": lambda site: consume_managed(site, 70),
@@ -194,6 +197,7 @@ FEATURES = {
     "`balance`": lambda site: change_beside_a_group(site, "balance"),
     "`show`": show,
 }
+FEATURES |= MANAGED_FEATURES
 #: How a feature fails for lack of a right, where that is not the broker's refusal.
 QUIET_FAILURES = {
     ("The compacted-topic check", "DescribeConfigs on the topic"): "the record was sent",
@@ -207,7 +211,9 @@ def cases(is_wanted):
     for feature, listed in rights.documented().items():
         if is_wanted(feature):
             yield pytest.param(feature, None, id=feature)
-            yield from (pytest.param(feature, right, id=f"{feature}, less {right}") for right in listed)
+            marks = [pytest.mark.matrix("feature")] * (feature in MANAGED_FEATURES)
+            for right in listed:
+                yield pytest.param(feature, right, id=f"{feature}, less {right}", marks=marks)
 
 
 def attempt(kafka, new_topic, directory, feature, withheld):
