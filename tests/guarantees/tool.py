@@ -40,11 +40,11 @@ class Command(Child):
         super().__init__(line, name=name, explain=self.said, stdout=self._out, stderr=self._err)
 
     def said(self):
-        return _text_of(self._err)
+        return _text_of(self._err) + _text_of(self._out)
 
     def result(self):
         """Wait for it to succeed, and return what it printed as JSON."""
-        assert self.wait() == 0, self.said() + _text_of(self._out)
+        assert self.wait() == 0, self.said()
         return json.loads(_text_of(self._out))
 
     def __exit__(self, *exception):
