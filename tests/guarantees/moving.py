@@ -4,11 +4,12 @@ import contextlib
 import json
 import time
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
 from tests.guarantees import checker, tool
 from tests.guarantees.group import Group, JavaGroup, PlainGroup
 from tests.guarantees.relay import Relay
+from tests.support.broker import wait_until
 
 CRC32 = {"partitioner": "consistent_random"}
 JAVA = {"partitioner": "java"}
@@ -103,11 +104,19 @@ class Site:
             self._reader.assign(
                 [TopicPartition(self.placement_topic, n, OFFSET_BEGINNING) for n in self._read]
             )
+        read, end = self._read[partition], wait_until(lambda: self._watermarks(partition))[1]
+        wait_until(lambda: self._take() or end <= (read[-1]["offset"] + 1 if read else 0), 60)
+        return read
+
+    def _watermarks(self, partition):
+        with contextlib.suppress(KafkaException):  # while its leader changes
+            return self._reader.get_watermark_offsets(TopicPartition(self.placement_topic, partition), 5)
+
+    def _take(self):
         for message in self._reader.consume(1000, 0):
             if message.error() is None:
                 where = {"offset": message.offset(), "at_ms": message.timestamp()[1]}
                 self._read[message.partition()].append(json.loads(message.value()) | where)
-        return self._read[partition]
 
 
 @contextlib.contextmanager

@@ -43,7 +43,6 @@ def test_every_group_sees_every_key_in_order(site):
     too_early = site.begin("apply", rule=JAVA)
     assert too_early.wait() in (1, 2)  # aborted or refused, by when the pod's records give it away
     assert "a writer with no lease" in too_early.said()
-    print(too_early.said())
     assert len(site.entries("cut")) == 1
     site.roll(MANAGED, [last])
     assert site.relay.flow() == by_crc32
