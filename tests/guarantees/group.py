@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -140,13 +141,16 @@ class PlainGroup(Group):
         config = _plain_config(topic, self.name, "earliest") | {"topic.metadata.refresh.interval.ms": 500}
         self._line = python_line(plain_member, config | {"log_level": 2}, topic.name, self._directory.name)
 
-    @contextlib.contextmanager
-    def stalled(self):
-        """It goes on running, and handles and commits nothing."""
-        flag = Path(self._directory.name, plain_member.STALLED)
-        flag.touch()
-        yield
-        flag.unlink()
+    def hold_at(self, seconds):
+        """It goes on running, but handles and commits nothing that was sent after this Unix time."""
+        horizon = Path(self._directory.name, plain_member.HORIZON)
+        draft = horizon.with_suffix(".new")
+        draft.touch()
+        os.utime(draft, (seconds, seconds))
+        draft.replace(horizon)
+
+    def release(self):
+        Path(self._directory.name, plain_member.HORIZON).unlink()
 
 
 class JavaGroup(Group):

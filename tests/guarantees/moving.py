@@ -65,11 +65,22 @@ class Site:
         return {lease["producer"] for lease in self._follow(_LEASES) if lease["ready"] == proposal["offset"]}
 
     @contextlib.contextmanager
-    def python_behind(self):
-        """The plain Python group has a backlog that it does not work on, so no change can be cut."""
-        with self.python.stalled():
-            self.relay.flow()
-            yield
+    def left_open(self):
+        """Gives a function that waits for the proposal, which cannot be cut before the block ends.
+
+        The tool proposes only while the plain groups keep up. So the Python one stays a little behind the last
+        moment at which there was no proposal, and then stops there.
+        """
+
+        def find_proposal():
+            looked_at = time.time()
+            if not (found := self.entries("propose")):
+                self.python.hold_at(looked_at - 1)
+            return found
+
+        self.python.hold_at(time.time() - 1)
+        yield lambda: self.relay.wait(find_proposal, "the proposal")[0]
+        self.python.release()
 
     def replay(self, group):
         """Return what a group handles from its offsets to the end. It is slow on the even partitions."""

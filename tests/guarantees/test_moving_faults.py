@@ -45,9 +45,9 @@ class Run:
     @contextlib.contextmanager
     def mid_change(self):
         """The change is proposed before the block, and cut after it."""
-        with self.site.python_behind():
+        with self.site.left_open() as proposed:
             command = self.begin()
-            yield self.site.wait_for_entry("propose")
+            yield proposed()
             assert not self.is_cut()
         command.result()
 
@@ -115,9 +115,9 @@ def killed_while_it_waits_for_a_producer(run):
 
 
 def killed_while_it_waits_for_a_group(run):
-    with run.site.python_behind():
+    with run.site.left_open() as proposed:
         command = run.begin(*SHORT_TIMEOUT)
-        run.wait_until_ready(run.site.wait_for_entry("propose"), len(PODS))
+        run.wait_until_ready(proposed(), len(PODS))
         command.kill()
     try_again_after_the_abort(run)
 
@@ -137,9 +137,9 @@ def killed_as_it_cuts(run):
 
 def frozen_past_its_deadline(run):
     """It wakes with watermarks that are out of date, and its cut must not count."""
-    with run.site.python_behind():
+    with run.site.left_open() as proposed:
         command = run.begin(*SHORT_TIMEOUT)
-        run.wait_until_ready(run.site.wait_for_entry("propose"), len(PODS))
+        run.wait_until_ready(proposed(), len(PODS))
         command.pause()
     run.site.wait_for_entry("abort")
     before = run.relay.flow()
@@ -150,9 +150,9 @@ def frozen_past_its_deadline(run):
 
 
 def two_at_once(run):
-    with run.site.python_behind():
+    with run.site.left_open() as proposed:
         commands = run.begin(), run.site.begin("apply", rule=REGION)
-        run.wait_until_ready(run.site.wait_for_entry("propose"), len(PODS))
+        run.wait_until_ready(proposed(), len(PODS))
     statuses = [command.wait() for command in commands]
     assert 0 in statuses, [command.said() for command in commands]
     assert len({cut["change"] for cut in run.site.entries("cut")} - {None}) == statuses.count(0)
@@ -172,13 +172,12 @@ def test_the_tool_is(start, fault):
     run.verify()
 
 
-def killed_before_it_is_ready(run):
+def killed_with_records_on_their_way(run):
+    """Its lease still runs when the change begins."""
     victim = run.chance.choice(run.relay.pods)
-    victim.pause()
-    command = run.begin()
-    run.site.wait_for_entry("propose")
+    run.relay.wait(lambda: run.relay.unanswered(victim), "the pod to have records")
     run.relay.kill(victim)
-    command.result()
+    run.change()
 
 
 def killed_while_it_holds_records(run):
@@ -220,7 +219,7 @@ def out_of_room_for_held_records(run):
 
 
 @one_of(
-    killed_before_it_is_ready,
+    killed_with_records_on_their_way,
     killed_while_it_holds_records,
     frozen_past_its_lease,
     starting_mid_change,
@@ -251,12 +250,31 @@ def running(run, _):
     run.change()
 
 
-def open_and_then_committed(run, owner, ending=pod.COMMIT):
+def open_transaction(run, owner):
     run.relay.tell(owner, pod.KEEP_OPEN)
-    run.relay.wait(lambda: owner.notes["open"], "an open transaction")
+    run.relay.wait(lambda: owner.notes["open"] and len(run.relay.unanswered(owner)) > 18, "half of the keys")
+
+
+def open_before_the_change(run, owner):
+    """Its records stop the plain groups, and so the tool."""
+    open_transaction(run, owner)
+    run.relay.tell(owner, pod.WRITE)
+    run.relay.wait(lambda: owner.notes["written"], "its records to be in the log")
+    command = run.begin()
+    run.relay.wait(lambda: "to catch up" in command.said(), "the tool to wait")
+    assert not run.is_cut()
+    run.relay.tell(owner, run.chance.choice([pod.COMMIT, pod.ABORT]))
+    command.result()
+
+
+def open_and_then_committed(run, owner, ending=pod.COMMIT):
+    """It began before the proposal, and writes keys that move after it."""
+    open_transaction(run, owner)
     command = run.begin()
     proposal = run.site.wait_for_entry("propose")
     run.wait_until_ready(proposal, len(PODS))
+    run.relay.tell(owner, pod.WRITE)
+    run.relay.wait(lambda: owner.notes["written"], "its records to be in the log")
     assert (len(run.site.ready_for(proposal)), run.is_cut()) == (len(PODS), False)
     run.relay.tell(owner, ending)
     command.result()
@@ -267,14 +285,12 @@ def open_and_then_aborted(run, owner):
 
 
 def begun_mid_change(run, owner):
-    run.relay.rest(owner)
     with run.mid_change() as proposal:
         run.wait_until_ready(proposal, len(PODS) + 1)
-        owner.takes_work = True
         run.relay.wait(lambda: run.relay.unanswered(owner), "a transaction")
 
 
-@one_of(running, open_and_then_committed, open_and_then_aborted, begun_mid_change)
+@one_of(running, open_before_the_change, open_and_then_committed, open_and_then_aborted, begun_mid_change)
 def test_transactions_are(start, fault):
     run = start()
     fault(run, run.add_pod("transactions", {"transactional.id": run.site.topic.name}))
@@ -298,9 +314,9 @@ def the_third_node(site):
 def test_a_broker_is_killed_that_is(own_nodes, start, fault):
     run = start()
     victim = fault(run.site)
-    with run.site.python_behind():
+    with run.site.left_open() as proposed:
         command = run.begin()
-        run.site.wait_for_entry("propose")
+        proposed()
         own_nodes.take_down(victim, Node.kill)
     assert command.wait() in (0, 1), command.said()
     if command.wait() == 1:

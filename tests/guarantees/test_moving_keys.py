@@ -76,9 +76,11 @@ def test_the_same_changes_made_naively_reorder_keys_for_every_group(site):
 
 def test_with_no_set_up_each_producer_keeps_its_order_when_kafkas_own_tool_grows_a_java_topic(site):
     site.start_pods(JAVA | WATCHFUL, keeps_keys=True)
-    with site.python_behind():
-        site.kafka.grow_topic(site.topic.name, 6)
-        site.relay.wait(lambda: site.relay.flow() == by_java(6), "the pods to see it")
+    site.python.hold_at(0)
+    site.relay.flow()
+    site.kafka.grow_topic(site.topic.name, 6)
+    site.relay.wait(lambda: site.relay.flow() == by_java(6), "the pods to see it")
+    site.python.release()
     sent = site.verify(AT_LEAST_ONCE, [site.ordered])
     assert is_reordered(site.python, sent)
 

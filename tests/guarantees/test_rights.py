@@ -168,7 +168,9 @@ def show(site):
         change(site, site.topic.servers | CRC32, "apply")
         status = tool.run(site.login, "show", site.topic.name)
     assert len(status["history"]) == 2
-    assert [group["name"] for group in status["groups"]] == [site.topic.name], f"{UNSEEN}: {status['warnings']}"
+    assert [group["name"] for group in status["groups"]] == [site.topic.name], (
+        f"{UNSEEN}: {status['warnings']}"
+    )
 
 
 FEATURES = {

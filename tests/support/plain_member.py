@@ -2,9 +2,10 @@
 
 It takes what has arrived a few times a second, and handles the highest partition's records first. Kafka
 allows that, and it shows a key whose records lie on two partitions at once. While its directory has the file
-`STALLED`, it stays in its group and handles nothing.
+`HORIZON`, it handles no record that is later than the file's time.
 """
 
+import itertools
 import json
 import os
 import signal
@@ -16,7 +17,7 @@ from confluent_kafka import Consumer, KafkaException
 
 from tests.support.member import LINE
 
-STALLED = "stalled"
+HORIZON = "horizon"
 _SECONDS_BETWEEN_POLLS = 0.3
 
 
@@ -37,14 +38,21 @@ def main(config, topic, directory):
         while not stopping.wait(_SECONDS_BETWEEN_POLLS):
             while (message := consumer.poll(0)) is not None:
                 messages += [message] * (message.error() is None)
-            if os.path.exists(f"{directory}/{STALLED}"):
-                continue
-            messages.sort(key=lambda message: -message.partition())
-            os.write(log, b"".join(LINE % (message.key(), message.value()) for message in messages))
+            due = sorted(_take_due(messages, directory), key=lambda message: -message.partition())
+            os.write(log, b"".join(LINE % (message.key(), message.value()) for message in due))
             with suppress(KafkaException):  # in a rebalance
-                for message in messages:
+                for message in due:
                     consumer.store_offsets(message)
-            messages.clear()
+
+
+def _take_due(messages, directory):
+    try:
+        horizon_ms = 1000 * os.path.getmtime(f"{directory}/{HORIZON}")
+    except FileNotFoundError:
+        horizon_ms = float("inf")
+    due = list(itertools.takewhile(lambda message: message.timestamp()[1] <= horizon_ms, messages))
+    del messages[: len(due)]
+    return due
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from confluent_kafka.serialization import StringSerializer
 from partitioners import Producer, SerializingProducer
 from partitioners.adapters import AIOProducer
 
-STOP, KEEP_OPEN, COMMIT, ABORT = "stop", "keep open", "commit", "abort"
+STOP, KEEP_OPEN, WRITE, COMMIT, ABORT = "stop", "keep open", "write", "commit", "abort"
 _IDLE = 0.01
 
 
@@ -47,8 +47,11 @@ class Pod:
             except BufferError:
                 self.wait_for_room()
 
+    def held(self):
+        return self.producer.stats()["topics"][self.topic]["held"]
+
     def wait_for_room(self):
-        self.note("full", self.producer.stats()["topics"][self.topic]["held"])
+        self.note("full", self.held())
         self.producer.poll(0.05)
 
     def report(self, key, number, error, message):
@@ -92,11 +95,14 @@ class Serializing(Pod):
 
 
 class Transactional(Pod):
-    """Sends each list in a transaction, and aborts every third. Only a commit acknowledges a record."""
+    """Sends each list in a transaction, and aborts every third. Only a commit acknowledges a record.
+
+    After `KEEP_OPEN` it saves its records for one transaction, which it writes and ends when it is told to.
+    """
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.reports, self.is_open, self.keeps_open = [], False, False
+        self.saved, self.reports, self.is_open = [], [], False
 
     def build(self):
         producer = super().build()
@@ -105,35 +111,43 @@ class Transactional(Pod):
 
     def send(self, order):
         if order == KEEP_OPEN:
-            self.keeps_open = True
+            self.begin()
+            self.note("open")
+        elif order == WRITE:
+            self.write()
+            assert self.producer.flush(60) == 0
+            self.note("written")
         elif order in (COMMIT, ABORT):
             self.end(order)
         else:
-            self.add(order)
-            if self.keeps_open:
-                self.note("open")
-            else:
+            self.saved += order
+            if not self.is_open:
+                self.begin()
                 self.end(ABORT if next(self.turns) % 3 == 0 else COMMIT)
 
-    def add(self, records):
-        if not self.is_open:
-            self.producer.begin_transaction()
-            self.is_open = True
-        for key, number in records:
-            self.produce(key, number, lambda *outcome, at=(key, number): self.reports.append(at + outcome))
+    def begin(self):
+        self.producer.begin_transaction()
+        self.is_open = True
+
+    def write(self):
+        for record in self.saved:
+            self.produce(*record, lambda *outcome, record=record: self.reports.append(record + outcome))
+        self.saved = []
 
     def end(self, how):
+        self.write()
         if how == COMMIT:
             self.producer.commit_transaction(60)
         else:
-            self.producer.flush(0.2)  # so that the log has the aborted records, unless they are held
+            while self.producer.flush(0.05) > self.held():
+                pass  # so that the log has the aborted records
             self.producer.abort_transaction(60)
         for key, number, error, message in self.reports:
             if how == COMMIT:
                 self.report(key, number, error, message)
             else:
                 self.link.send(("aborted", key, number, None))
-        self.reports, self.is_open, self.keeps_open = [], False, False
+        self.reports, self.is_open = [], False
 
 
 class Asyncio(Pod):
