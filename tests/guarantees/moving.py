@@ -68,8 +68,8 @@ class Site:
     def left_open(self):
         """Gives a function that waits for the proposal, which cannot be cut before the block ends.
 
-        The tool proposes only while the plain groups keep up. So the Python one stays a little behind the last
-        moment at which there was no proposal, and then stops there.
+        The tool proposes only while the plain groups keep up. So the Python one stays a little behind
+        the last moment at which there was no proposal, and then stops there.
         """
 
         def find_proposal():

@@ -6,6 +6,7 @@ with no wait. So the order of a key's numbers is exactly the order that `partiti
 
 import contextlib
 import multiprocessing.connection
+import signal
 import threading
 import time
 from collections import Counter, defaultdict
@@ -31,6 +32,9 @@ class Pod(Child):
         self.notes = defaultdict(list)
         self.takes_work, self.keeps_keys, self.is_dismissed = True, False, False
         self.acknowledged = 0
+
+    def print_stacks(self):
+        self._process.send_signal(signal.SIGUSR1)
 
 
 class Relay:
@@ -119,7 +123,13 @@ class Relay:
             assert self._failures == []
             return condition()
 
-        return wait_until(is_met, 60, what)
+        try:
+            return wait_until(is_met, 45, what)
+        except TimeoutError as error:
+            for each in self.pods:
+                error.add_note(f"the {each.kind} pod has not answered for {sorted(self.unanswered(each))}")
+                each.print_stacks()
+            raise
 
     def flow(self):
         """Return where each key goes now, once every key and every pod has had new records acknowledged."""

@@ -255,33 +255,47 @@ def open_transaction(run, owner):
     run.relay.wait(lambda: owner.notes["open"] and len(run.relay.unanswered(owner)) > 18, "half of the keys")
 
 
-def open_before_the_change(run, owner):
-    """Its records stop the plain groups, and so the tool."""
-    open_transaction(run, owner)
+def write(run, owner):
+    before = len(owner.notes["written"])
     run.relay.tell(owner, pod.WRITE)
-    run.relay.wait(lambda: owner.notes["written"], "its records to be in the log")
+    run.relay.wait(lambda: len(owner.notes["written"]) > before, "its records to be in the log")
+
+
+def open_before_the_change(run, owner):
+    """Its records stop the plain groups, and so the tool proposes nothing."""
+    open_transaction(run, owner)
+    write(run, owner)
     command = run.begin()
     run.relay.wait(lambda: "to catch up" in command.said(), "the tool to wait")
-    assert not run.is_cut()
+    assert run.site.entries("propose") == []
     run.relay.tell(owner, run.chance.choice([pod.COMMIT, pod.ABORT]))
     command.result()
 
 
-def open_and_then_committed(run, owner, ending=pod.COMMIT):
-    """It began before the proposal, and writes keys that move after it."""
+def open_at_the_proposal_and_committed(run, owner, ending=pod.COMMIT):
+    """With no plain group to wait for, only its producer's lease keeps the change from being cut."""
+    for group in (run.site.python, run.site.java):
+        group.leave_all()
+        run.site.groups.remove(group)
     open_transaction(run, owner)
+    write(run, owner)
     command = run.begin()
     proposal = run.site.wait_for_entry("propose")
     run.wait_until_ready(proposal, len(PODS))
-    run.relay.tell(owner, pod.WRITE)
-    run.relay.wait(lambda: owner.notes["written"], "its records to be in the log")
+    write(run, owner)
     assert (len(run.site.ready_for(proposal)), run.is_cut()) == (len(PODS), False)
     run.relay.tell(owner, ending)
     command.result()
 
 
-def open_and_then_aborted(run, owner):
-    open_and_then_committed(run, owner, pod.ABORT)
+def open_at_the_proposal_and_aborted(run, owner):
+    open_at_the_proposal_and_committed(run, owner, pod.ABORT)
+
+
+def begun_before_the_change_and_written_after_it(run, owner):
+    open_transaction(run, owner)
+    run.change()
+    run.relay.tell(owner, pod.COMMIT)
 
 
 def begun_mid_change(run, owner):
@@ -290,7 +304,14 @@ def begun_mid_change(run, owner):
         run.relay.wait(lambda: run.relay.unanswered(owner), "a transaction")
 
 
-@one_of(running, open_before_the_change, open_and_then_committed, open_and_then_aborted, begun_mid_change)
+@one_of(
+    running,
+    open_before_the_change,
+    open_at_the_proposal_and_committed,
+    open_at_the_proposal_and_aborted,
+    begun_before_the_change_and_written_after_it,
+    begun_mid_change,
+)
 def test_transactions_are(start, fault):
     run = start()
     fault(run, run.add_pod("transactions", {"transactional.id": run.site.topic.name}))

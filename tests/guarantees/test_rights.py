@@ -17,7 +17,7 @@ from tests.support.clients import deliver, read_all
 
 FIRST_GROW = "A cluster's first `grow`"
 UNSEEN = "the group was not seen"
-REFUSAL = r"(?i)authori[sz]|forbidden"
+REFUSAL = r"(?i)authori[sz]|forbidden|Grant .*Read on"
 
 
 class Site:
@@ -145,26 +145,33 @@ def first_apply(site):
 
 @contextlib.contextmanager
 def managed_and_read(site):
-    """The topic has an uneven load, and a running plain group has read it."""
+    """The topic has an uneven load, and a running plain group that has yet to be released on it."""
     adopt(site, site.topic.servers)
     keys = [key for key in map(str, range(40)) if murmur2(key.encode(), 4) == 0]
     with Producer(site.topic.servers | MANAGED) as producer:
         deliver(producer, site.topic.name, keys * 200, value="0")
     with PlainGroup(site.topic, name="") as group:
+        group.hold_at(0)
         group.start(1)
-        yield
+        yield group
 
 
 def change_beside_a_group(site, *command):
-    with managed_and_read(site):
-        outcome = change(site, site.login, *command)
-    outcome = outcome.get("outcome", outcome)
-    assert outcome["status"] == "cut"
-    assert outcome["plan"]["waits_for"] == [site.topic.name], UNSEEN
+    """While the group is behind, a change that can see it gives up."""
+    with managed_and_read(site) as group:
+        hurried = tool.Command(
+            site.login, *command, site.topic.name, "--yes", "--ignore-unleased", "--timeout=1"
+        )
+        with hurried:
+            assert hurried.wait() != 0, UNSEEN
+            assert hurried.wait() == 1, hurried.said()
+        group.release()
+        assert change(site, site.login, *command)["status"] == "cut"
 
 
 def show(site):
-    with managed_and_read(site):
+    with managed_and_read(site) as group:
+        group.release()
         change(site, site.topic.servers | CRC32, "apply")
         status = tool.run(site.login, "show", site.topic.name)
     assert len(status["history"]) == 2

@@ -4,9 +4,11 @@ It takes lists of pairs from its link, and the words below. It answers with (out
 """
 
 import asyncio
+import faulthandler
 import functools
 import itertools
 import json
+import signal
 import sys
 from multiprocessing.connection import Connection
 
@@ -102,7 +104,7 @@ class Transactional(Pod):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.saved, self.reports, self.is_open = [], [], False
+        self.saved, self.reports, self.is_open, self.written = [], [], False, 0
 
     def build(self):
         producer = super().build()
@@ -132,7 +134,7 @@ class Transactional(Pod):
     def write(self):
         for record in self.saved:
             self.produce(*record, lambda *outcome, record=record: self.reports.append(record + outcome))
-        self.saved = []
+        self.saved, self.written = [], self.written + len(self.saved)
 
     def end(self, how):
         self.write()
@@ -142,12 +144,13 @@ class Transactional(Pod):
             while self.producer.flush(0.05) > self.held():
                 pass  # so that the log has the aborted records
             self.producer.abort_transaction(60)
+        assert len(self.reports) == self.written, f"{len(self.reports)} of {self.written} reported at {how}"
         for key, number, error, message in self.reports:
             if how == COMMIT:
                 self.report(key, number, error, message)
             else:
                 self.link.send(("aborted", key, number, None))
-        self.reports, self.is_open = [], False
+        self.reports, self.is_open, self.written = [], False, 0
 
 
 class Asyncio(Pod):
@@ -172,5 +175,6 @@ KINDS = {
 }
 
 if __name__ == "__main__":
+    faulthandler.register(signal.SIGUSR1)
     kind, descriptor, topic, settings = json.loads(sys.argv[1])
     KINDS[kind](Connection(descriptor), topic, settings).run()
