@@ -45,7 +45,9 @@ class Site:
         """Start the real command, and return it while it runs."""
         settings = self.topic.servers | (rule or {})
         started = tool.Command(settings, command, self.topic.name, "--yes", *arguments)
-        return self._cleanup.enter_context(started)
+        self._cleanup.enter_context(started)
+        self._cleanup.callback(lambda: print(*started.words[:2], started.said().partition("{")[0]))
+        return started
 
     def command(self, *arguments, rule=None):
         return self.begin(*arguments, rule=rule).result()

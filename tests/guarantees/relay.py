@@ -18,7 +18,9 @@ from tests.support.child import ROOT, Child, python_line
 
 KEYS = [f"{region}:{number}" for region in ("BJ", "SH", "GZ") for number in range(12)]
 _SECONDS_BETWEEN_DEALS = 0.1
-_LONGEST_RUN, _MOST_UNANSWERED = 3, 8
+_LONGEST_RUN = 3
+#: The chance that a pod gets more of a key while it has some on their way, and the most times in a row.
+_GOING_ON, _MOST_RUNS = 0.5, 3
 
 
 class Pod(Child):
@@ -47,6 +49,7 @@ class Relay:
         self.in_doubt, self.aborted = set(), set()
         self._acknowledged, self._failures = defaultdict(list), []
         self._dealt, self._holders, self._unanswered = Counter(), {}, defaultdict(set)
+        self._runs = Counter()
         self._lock, self._over = threading.Lock(), threading.Event()
         self._cleanup, self._next_deal = contextlib.ExitStack(), 0
 
@@ -187,6 +190,7 @@ class Relay:
             if (holder := self._next_holder(key, working)) is not None:
                 run = range(self._dealt[key], self._dealt[key] + self._chance.randint(1, _LONGEST_RUN))
                 self._holders[key], self._dealt[key] = holder, run.stop
+                self._runs[key] = self._runs[key] + 1 if self._unanswered[key] else 1
                 self._unanswered[key].update(run)
                 orders[holder] += [(key, number) for number in run]
         for holder, records in orders.items():
@@ -194,9 +198,9 @@ class Relay:
                 holder.link.send(records)
 
     def _next_holder(self, key, working):
-        holder, unanswered = self._holders.get(key), len(self._unanswered[key])
-        if unanswered:
-            goes_on = holder in working and unanswered < _MOST_UNANSWERED and self._chance.random() < 0.5
+        holder = self._holders.get(key)
+        if self._unanswered[key]:
+            goes_on = holder in working and self._runs[key] < _MOST_RUNS and self._chance.random() < _GOING_ON
             return holder if goes_on else None
         if holder in working and holder.keeps_keys:
             return holder
