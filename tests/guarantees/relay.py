@@ -186,6 +186,8 @@ class Relay:
     def _deal(self):
         working = [each for each in self.pods if each.takes_work and "started" in each.notes]
         orders = defaultdict(list)
+        if not self._dealt and len(working) < len(self.pods):
+            return  # or the first to start would get every key
         for key in self._chance.sample(KEYS, len(KEYS) // 2):
             if (holder := self._next_holder(key, working)) is not None:
                 run = range(self._dealt[key], self._dealt[key] + self._chance.randint(1, _LONGEST_RUN))

@@ -33,10 +33,24 @@ class Pod:
         with self.build() as self.producer:
             self.producer.prepare(self.topic, timeout=60)
             self.note("started")
-            while (order := self.link.recv() if self.link.poll(_IDLE) else []) != STOP:
-                if order:
-                    self.send(order)
+            while True:
+                records, word = self.take_orders()
+                if records:
+                    self.send(records)
+                if word == STOP:
+                    return
+                if word:
+                    self.send(word)
                 self.producer.poll(0)
+
+    def take_orders(self):
+        """Return all the records that wait, so that a slow call builds no queue, and any word after them."""
+        records = []
+        while self.link.poll(0 if records else _IDLE):
+            if isinstance(order := self.link.recv(), str):
+                return records, order
+            records += order
+        return records, None
 
     def send(self, records):
         for key, number in records:
