@@ -66,6 +66,14 @@ class Group:
     def kill(self, position=0):
         self.members.pop(position).kill()
 
+    @contextlib.contextmanager
+    def stuck(self):
+        """Under `lag`, no handler of an even partition ends before the block does."""
+        flag = Path(self._directory.name, member.STUCK)
+        flag.touch()
+        yield
+        flag.unlink()
+
     def partitions_of(self, child):
         owned = set()
         for pid, kind, partitions in self._read_events():

@@ -112,9 +112,9 @@ class Relay:
         with self._lock:
             return {key for key in self._keys_of(holder) if self._unanswered[key]}
 
-    def count(self):
+    def acknowledged(self):
         with self._lock:
-            return sum(map(len, self._acknowledged.values()))
+            return {(key, number) for key, numbers in self._acknowledged.items() for number in numbers}
 
     def wait(self, condition, what):
         def is_met():

@@ -48,9 +48,16 @@ def test_every_group_sees_every_key_in_order(site):
     assert site.relay.flow() == by_crc32
 
     def change(*arguments, rule=None):
-        site.command(*arguments, rule=rule)
-        assert site.ordered.count() < site.relay.count(), "the group has no backlog"
-        return site.relay.flow()
+        """The ordered group keeps its backlog until the moved keys have records that could pass it."""
+        number = len(site.entries("propose")) + 1
+        command = site.begin(*arguments, rule=rule)
+        site.wait_for_entry("propose", number)
+        with site.ordered.stuck():
+            earlier = site.relay.acknowledged()
+            command.result()
+            placed = site.relay.flow()
+            assert earlier - set(site.ordered.handled()), "the group has no backlog"
+        return placed
 
     assert change("apply", rule=JAVA) == by_java(4)
     assert change("grow", "--to", 6) == by_java(6)

@@ -21,6 +21,7 @@ PROTOCOLS = {
     "cooperative": _CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
     "KIP-848": {"group.protocol": "consumer"},
 }
+STUCK = "stuck"
 LINE = b"%-7b %7b\n"
 
 
@@ -35,6 +36,8 @@ def main(config, topic, directory, options):
         time.sleep(random.random() * 2 * pause * len(messages))
         if lag and messages[0].partition() % 2 == 0:
             time.sleep(max(messages[0].timestamp()[1] / 1000 + lag - time.time(), 0))
+            while os.path.exists(f"{directory}/{STUCK}"):
+                time.sleep(0.05)
         if connection is not None:
             ledger.write(connection, config["group.id"], messages)
         os.write(log, b"".join(LINE % (message.key(), message.value()) for message in messages))
