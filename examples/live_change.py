@@ -7,6 +7,7 @@ It makes topics of its own, and deletes them.
 
 import contextlib
 import itertools
+import logging
 import sys
 import threading
 import time
@@ -32,9 +33,9 @@ class Service:
         self.thread.start()
 
     def new_pod(self, partitioner: str) -> Producer:
-        return Producer(
-            self.cluster | {"partitioner": partitioner, "topic.metadata.refresh.interval.ms": 500}
-        )
+        pod = Producer(self.cluster | {"partitioner": partitioner, "topic.metadata.refresh.interval.ms": 500})
+        pod.prepare(self.topic)
+        return pod
 
     def send(self) -> None:
         while not self.stopping.wait(0.05):
@@ -108,13 +109,15 @@ def new_topic(kafka: AdminClient):
 
 
 def main(bootstrap: str) -> None:
-    cluster = {"bootstrap.servers": bootstrap}
+    cluster = {"bootstrap.servers": bootstrap, "log_level": 3}
     kafka = AdminClient(cluster)
+    logging.getLogger("partitioners").setLevel(logging.ERROR)  # it warns of the naive growth
     print("Three producers share 90 keys, while the topic goes from CRC-32 on 4 partitions to java on 6.")
     for change in (naively, managed):
         with new_topic(kafka) as topic:
             service = Service(cluster, topic, "consistent_random")
             try:
+                time.sleep(1)  # so that the topic has a past
                 change(service, kafka)
             finally:
                 service.stop()
