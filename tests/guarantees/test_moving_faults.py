@@ -22,9 +22,7 @@ CHANGES = {
     "growth": (["grow", "--to", 6], None),
     "pins": (["apply"], CRC32 | {"partitioner.pins": "; ".join(f"BJ:{n}=3" for n in range(12))}),
 }
-#: So that a pod's lease outlasts whatever a test does while it is frozen.
-LONG_LEASE = {"partitioner.lease.ms": 60_000}
-SHORT_TIMEOUT = "--timeout", 8
+SHORT_TIMEOUT = "--timeout", 12
 
 
 class Run:
@@ -55,6 +53,9 @@ class Run:
         added = self.relay.start(kind, PATIENT | MANAGED | settings)
         self.relay.wait(lambda: added.acknowledged, "the new pod to send")
         return added
+
+    def add_transactional_pod(self):
+        return self.add_pod("transactions", {"transactional.id": self.site.topic.name})
 
     def wait_until_ready(self, proposal, pods):
         self.relay.wait(lambda: len(self.site.ready_for(proposal)) >= pods, f"{pods} pods to be ready")
@@ -105,12 +106,12 @@ def killed_before_it_proposes(run):
 
 
 def killed_while_it_waits_for_a_producer(run):
-    late = run.add_pod("Producer", LONG_LEASE)
-    late.pause()
+    owner = run.add_transactional_pod()
+    keep_from_being_ready(run, owner)
     command = run.begin(*SHORT_TIMEOUT)
     run.site.wait_for_entry("propose")
     command.kill()
-    late.resume()
+    run.relay.tell(owner, pod.COMMIT)
     try_again_after_the_abort(run)
 
 
@@ -261,6 +262,15 @@ def write(run, owner):
     run.relay.wait(lambda: len(owner.notes["written"]) > before, "its records to be in the log")
 
 
+def keep_from_being_ready(run, owner):
+    """Its open transaction would stop the plain groups, and so any proposal. They go first."""
+    for group in (run.site.python, run.site.java):
+        group.leave_all()
+        run.site.groups.remove(group)
+    open_transaction(run, owner)
+    write(run, owner)
+
+
 def open_before_the_change(run, owner):
     """Its records stop the plain groups, and so the tool proposes nothing."""
     open_transaction(run, owner)
@@ -273,12 +283,7 @@ def open_before_the_change(run, owner):
 
 
 def open_at_the_proposal_and_committed(run, owner, ending=pod.COMMIT):
-    """With no plain group to wait for, only its producer's lease keeps the change from being cut."""
-    for group in (run.site.python, run.site.java):
-        group.leave_all()
-        run.site.groups.remove(group)
-    open_transaction(run, owner)
-    write(run, owner)
+    keep_from_being_ready(run, owner)
     command = run.begin()
     proposal = run.site.wait_for_entry("propose")
     run.wait_until_ready(proposal, len(PODS))
@@ -314,7 +319,7 @@ def begun_mid_change(run, owner):
 )
 def test_transactions_are(start, fault):
     run = start()
-    fault(run, run.add_pod("transactions", {"transactional.id": run.site.topic.name}))
+    fault(run, run.add_transactional_pod())
     run.verify()
     assert run.relay.aborted
 
