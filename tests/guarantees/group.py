@@ -174,5 +174,5 @@ class JavaGroup(Group):
 
 def _plain_config(topic, group, reset):
     own = {"group.id": group, "auto.offset.reset": reset, "isolation.level": "read_committed"}
-    quick = {"auto.commit.interval.ms": 200, "heartbeat.interval.ms": 500}
-    return topic.without_login | own | quick
+    # It commits after each batch. Automatic commits this frequent would queue up at a busy broker.
+    return topic.without_login | own | {"enable.auto.commit": "false", "heartbeat.interval.ms": 500}

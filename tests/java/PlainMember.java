@@ -11,9 +11,12 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import org.apache.kafka.clients.consumer.CommitFailedException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.RebalanceInProgressException;
+import org.apache.kafka.common.errors.TimeoutException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
 /** TOPIC DIRECTORY [name=value...]: the twin of tests/support/plain_member.py, with the real KafkaConsumer. */
@@ -47,6 +50,11 @@ public class PlainMember {
                 var lines = new StringBuilder();
                 for (var record : records) lines.append("%-7s %7s\n".formatted(record.key(), record.value()));
                 Files.writeString(log, lines, APPEND);
+                try {
+                    consumer.commitSync();
+                } catch (CommitFailedException | RebalanceInProgressException | TimeoutException passing) {
+                    // The next batch's commit covers this one.
+                }
                 if (!consumer.assignment().equals(noted)) {
                     noted = Set.copyOf(consumer.assignment());
                     var numbers = noted.stream().map(TopicPartition::partition).toList();

@@ -40,9 +40,10 @@ def main(config, topic, directory):
                 messages += [message] * (message.error() is None)
             due = sorted(_take_due(messages, directory), key=lambda message: -message.partition())
             os.write(log, b"".join(LINE % (message.key(), message.value()) for message in due))
-            with suppress(KafkaException):  # in a rebalance
+            with suppress(KafkaException):  # in a rebalance, or with nothing new
                 for message in due:
                     consumer.store_offsets(message)
+                consumer.commit(asynchronous=False)
 
 
 def _take_due(messages, directory):
