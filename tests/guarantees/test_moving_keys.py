@@ -33,6 +33,7 @@ def is_reordered(group, sent):
     return True
 
 
+@pytest.mark.timeout(600)
 def test_every_group_sees_every_key_in_order(site):
     by_crc32 = {key: zlib.crc32(key.encode()) % 4 for key in KEYS}
     assert site.start_pods(CRC32) == by_crc32

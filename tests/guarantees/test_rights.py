@@ -210,7 +210,6 @@ FEATURES |= MANAGED_FEATURES
 #: How a feature fails for lack of a right, where that is not the broker's refusal.
 QUIET_FAILURES = {
     ("The compacted-topic check", "DescribeConfigs on the topic"): "the record was sent",
-    ("Start a group after `grow`", "Read on `partitioners-growth`"): "after a later record",
     **{(feature, "Describe on each group that reads it"): UNSEEN for feature in FEATURES},
 }
 
