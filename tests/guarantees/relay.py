@@ -134,14 +134,19 @@ class Relay:
                 each.print_stacks()
             raise
 
-    def flow(self):
-        """Return where each key goes now, once every key and every pod has had new records acknowledged."""
+    def wait_for_every_key(self):
+        """Return once each has had records acknowledged that were dealt after this call."""
         with self._lock:
-            dealt, pods = self._dealt.copy(), {each: each.acknowledged for each in self.pods}
+            dealt = self._dealt.copy()
         self.wait(
             lambda: all(self.partitions.get(key, (-1,))[0] >= dealt[key] + _LONGEST_RUN for key in KEYS),
             "every key to flow",
         )
+
+    def flow(self):
+        """Return where each key goes now, once every key and every pod has had new records acknowledged."""
+        pods = {each: each.acknowledged for each in self.pods}
+        self.wait_for_every_key()
         self.wait(lambda: all(each.acknowledged > pods[each] for each in pods), "every pod to send")
         return {key: partition for key, (_, partition) in self.partitions.items()}
 

@@ -244,6 +244,8 @@ def test_a_producer_frozen_past_its_lease_with_records_on_their_way_keeps_its_ow
     frozen.pause()
     run.change()
     frozen.resume()
+    run.relay.wait_for_every_key()
+    run.relay.stop(frozen)
     run.verify(groups=[run.site.ordered])
 
 
