@@ -214,9 +214,11 @@ def stopping_mid_change(run):
 
 
 def out_of_room_for_held_records(run):
-    run.site.roll({"queue.buffering.max.messages": 6})
+    """It is then so slow that it would gather all the keys, so it goes once it has delivered what it has."""
+    cramped = run.add_pod("Producer", {"queue.buffering.max.messages": 6, "linger.ms": 0})
     with run.mid_change():
-        run.relay.wait(lambda: any(any(each.notes["full"]) for each in run.relay.pods), "a full hold queue")
+        run.relay.wait(lambda: 6 in cramped.notes["full"], "a full hold queue")
+    run.relay.stop(cramped)
 
 
 @one_of(
