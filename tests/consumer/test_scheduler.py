@@ -1,88 +1,97 @@
+from confluent_kafka import Message
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.scheduler import Queue, Retries, Scheduler
-from partitioners.consumer.tracker import OffsetTracker
+from partitioners._native.schedule.queues import Queue
+from partitioners._native.schedule.scheduler import Scheduler
+from partitioners._native.schedule.tracker import OffsetTracker
+
+
+def add(scheduler, queue, offset, key, partition=0):
+    scheduler.add(queue, offset, Message("t", partition, offset, None, bytes(10)), key)
+
+
+def records(job):
+    return [(entry.message.partition(), entry.offset, entry.lane) for entry in job.entries]
 
 
 class Scheduling(RuleBasedStateMachine):
-    """Two partitions whose records succeed, fail, are buried, or outlast their assignment, in any order."""
+    """Two partitions whose records succeed, fail, are diverted, or outlast their assignment, in any order."""
 
     @initialize(batch_size=st.sampled_from([None, 1, 4]))
     def start(self, batch_size):
-        self.batch_size, self.now = batch_size, 0
-        self.scheduler = Scheduler(Retries(1, 1, 1), batch_size)
-        self.queues = [Queue(OffsetTracker(Checkpoint(0))) for _ in range(2)]
-        self.logs, self.finished, self.jobs = [[], []], set(), []
+        self.batch_size, self.scheduler = batch_size, Scheduler(batch_size)
+        self.queues = [Queue(OffsetTracker(0)) for _ in range(2)]
+        self.logs, self.finished, self.jobs, self.resting = [[], []], set(), [], []
 
     @rule(partition=st.integers(0, 1), keys=st.text("abc", min_size=1, max_size=5))
     def fetch(self, partition, keys):
         for key in keys:
-            offset = len(self.logs[partition])
+            add(self.scheduler, self.queues[partition], len(self.logs[partition]), key, partition)
             self.logs[partition].append(key)
-            self.scheduler.add(self.queues[partition], offset, 10, (partition, offset, key), key)
 
-    @rule()
-    def dispatch(self):
-        while job := self.scheduler.next_job(self.now):
-            records = [entry[2] for entry in job.entries]
-            assert records == sorted(records)
-            assert len({partition for partition, *_ in records}) == 1
-            assert len(records) <= (self.batch_size or len(records))
-            for partition, offset, key in records:
-                earlier = {
-                    (partition, at, key)
-                    for at, each in enumerate(self.logs[partition][:offset])
-                    if each == key
-                }
-                assert earlier <= self.finished | set(records)
-            assert not self.finished & set(records)
-            job.queue.running.add(job)
+    @rule(partition=st.integers(0, 1), key=st.sampled_from("abc"))
+    def divert_or_not(self, partition, key):
+        self.queues[partition].diverted.symmetric_difference_update(key)
+
+    @rule(prefers_newest=st.booleans())
+    def dispatch(self, prefers_newest=False):
+        self.scheduler.prefers_newest = prefers_newest
+        for job in [*iter(lambda: self.scheduler.take(None), None), *self.scheduler.take_diverted()]:
+            taken = records(job)
+            assert taken == sorted(taken)
+            assert len({partition for partition, *_ in taken}) == 1
+            assert {key in job.queue.diverted for *_, key in taken} == {not job.is_running}
+            if job.is_running:
+                assert len(taken) <= (1 if any(e.runs_alone for e in job.entries) else self.batch_size or 1)
+            for partition, offset, key in taken:
+                log = self.logs[partition][:offset]
+                earlier = {(partition, at, key) for at, each in enumerate(log) if each == key}
+                assert earlier <= self.finished | set(taken)
+            assert not self.finished & set(taken)
             self.jobs.append(job)
 
     @precondition(lambda self: self.jobs)
-    @rule(data=st.data(), fails=st.booleans())
-    def end_a_job(self, data, fails):
+    @rule(data=st.data(), fails=st.booleans(), is_split=st.booleans())
+    def end_a_job(self, data, fails, is_split):
         job = data.draw(st.sampled_from(self.jobs))
-        fails &= not job.is_burial
-        last = len(job.entries) - fails
-        self.end(
-            job,
-            (0 if fails else last) if self.batch_size else data.draw(st.integers(int(not fails), last)),
-            fails,
-        )
-
-    def end(self, job, done, fails):
+        if not fails:
+            return self.finish(job)
         self.jobs.remove(job)
-        job.queue.running.discard(job)
-        job.done, job.error = done, RuntimeError() if fails else None
+        for entry in job.entries:
+            entry.runs_alone |= is_split
+            entry.tries += 1
+        self.scheduler.rest(job)
+        self.resting.append(job)
+
+    def finish(self, job):
+        self.jobs.remove(job)
         if job.queue.is_open:
-            self.finished.update(entry[2] for entry in job.entries[:done])
-        if burial := self.scheduler.complete(job, self.now):
-            assert len(burial.entries) == 1
-            burial.queue.running.add(burial)
-            self.jobs.append(burial)
+            self.finished.update(records(job))
+        self.scheduler.finish(job)
 
     @rule()
     def time_passes(self):
-        self.now += 1
+        while self.resting:
+            self.scheduler.put_back(self.resting.pop())
 
     @rule(partition=st.integers(0, 1))
     def reassign(self, partition):
         old = self.queues[partition]
-        start = old.tracker.checkpoint()
         self.scheduler.drop(old)
-        new = self.queues[partition] = Queue(OffsetTracker(start))
-        self.scheduler.succeed(new, [job for job in self.jobs if job.entries[0][2][0] == partition])
-        for offset, key in list(enumerate(self.logs[partition]))[start.offset :]:
-            self.scheduler.add(new, offset, 10, (partition, offset, key), key)
+        new = self.queues[partition] = Queue(OffsetTracker(*old.tracker.progress()))
+        for job in self.scheduler.jobs():
+            if records(job)[0][0] == partition:
+                self.scheduler.succeed(new, job)
+        for offset, key in list(enumerate(self.logs[partition]))[new.tracker.offset :]:
+            add(self.scheduler, new, offset, key, partition)
 
     @invariant()
     def a_key_is_in_one_job_at_a_time(self):
-        keys = [key for job in self.jobs for key in {(p, key) for *_, (p, _, key), _ in job.entries}]
+        keys = [key for job in self.jobs for key in {(p, key) for p, _, key in records(job)}]
         assert len(keys) == len(set(keys))
+        assert set(self.scheduler.jobs()) == set(self.jobs)
 
     @invariant()
     def the_buffer_and_the_commits_are_what_is_unfinished(self):
@@ -90,10 +99,8 @@ class Scheduling(RuleBasedStateMachine):
             [at for at, key in enumerate(log) if (p, at, key) not in self.finished]
             for p, log in enumerate(self.logs)
         ]
-        assert (self.scheduler.records, self.scheduler.bytes) == (
-            sum(map(len, left)),
-            10 * sum(map(len, left)),
-        )
+        count = sum(map(len, left))
+        assert (self.scheduler.records, self.scheduler.bytes) == (count, 10 * count)
         assert [q.tracker.offset for q in self.queues] == [
             min(each, default=len(log)) for each, log in zip(left, self.logs, strict=True)
         ]
@@ -104,7 +111,7 @@ class Scheduling(RuleBasedStateMachine):
             self.time_passes()
             self.dispatch()
             for job in list(self.jobs):
-                self.end(job, len(job.entries), False)
+                self.finish(job)
         assert not hasattr(self, "jobs") or (self.scheduler.records, self.scheduler.jobs_out) == (0, 0)
 
 
@@ -112,17 +119,31 @@ TestScheduling = Scheduling.TestCase
 TestScheduling.settings = settings(max_examples=200, stateful_step_count=30)
 
 
-def test_the_pause_doubles_up_to_its_limit():
-    assert [Retries(9, 0.5, 3).pause(failures) for failures in (1, 2, 3, 4, 5000)] == [0.5, 1, 2, 3, 3]
-
-
 def test_a_marker_behind_the_overflow_is_passed_in_the_end():
-    scheduler, queue = Scheduler(Retries(0, 0, 0)), Queue(OffsetTracker(Checkpoint(0)))
+    scheduler, queue = Scheduler(), Queue(OffsetTracker(0))
     for offset in range(30_000):
-        scheduler.add(queue, offset, 1, None, "key")
-    assert queue.overflow
+        add(scheduler, queue, offset, "key")
+    assert queue.tracker.end < 30_000
     scheduler.skip_to(queue, 30_001)
-    while job := scheduler.next_job(0):
-        job.done = len(job.entries)
-        scheduler.complete(job, 0)
+    while job := scheduler.take(None):
+        scheduler.finish(job)
     assert queue.tracker.offset == 30_001
+
+
+def test_long_chains_are_freed_without_recursion():
+    for keys in (1, 10**6):
+        scheduler, queue, message = Scheduler(), Queue(OffsetTracker(0)), Message("t", 0, 0)
+        for offset in range(500_000):
+            scheduler.add(queue, offset, message, offset % keys)
+        scheduler.drop(queue)
+        assert scheduler.records == 0
+
+
+def test_a_busy_key_is_not_left_behind_by_many_quiet_ones():
+    scheduler, queue, order = Scheduler(), Queue(OffsetTracker(0)), []
+    for offset, key in enumerate(["busy"] * 50 + list(range(50))):
+        add(scheduler, queue, offset, key)
+    while job := scheduler.take(None):
+        order.append(job.entries[0].offset)
+        scheduler.finish(job)
+    assert order == list(range(100))

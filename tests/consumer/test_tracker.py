@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.tracker import OffsetTracker
+from partitioners._native.schedule.tracker import OffsetTracker
 
 
 def stored(tracker):
-    checkpoint = tracker.checkpoint()
+    checkpoint = Checkpoint(*tracker.progress())
     assert len(checkpoint.encode()) < 4096
     return Checkpoint.decode(checkpoint.offset, checkpoint.encode())
 
@@ -22,7 +22,8 @@ class Tracking(RuleBasedStateMachine):
         super().__init__()
         self.log, self.finished, self.running = [], set(), []
         self.position = self.end = 0
-        self.tracker = OffsetTracker(Checkpoint(0))
+        self.tickets = {}
+        self.tracker = OffsetTracker(0)
 
     def unfetched(self):
         return [offset for offset in self.log if offset >= self.position]
@@ -42,7 +43,8 @@ class Tracking(RuleBasedStateMachine):
     @rule(count=st.integers(1, 8))
     def fetch(self, count):
         for offset in self.unfetched()[:count]:
-            assert self.tracker.begin(offset) == (offset not in self.finished)
+            self.tickets[offset] = self.tracker.begin(offset)
+            assert (self.tickets[offset] == -1) == (offset in self.finished)
             self.running += [offset] * (offset not in self.finished)
             self.position = offset + 1
         if not self.unfetched():
@@ -56,11 +58,12 @@ class Tracking(RuleBasedStateMachine):
         offset = data.draw(st.sampled_from(self.running))
         self.running.remove(offset)
         self.finished.add(offset)
-        self.tracker.finish(offset)
+        self.tracker.finish(self.tickets[offset])
 
     @rule()
     def hand_over(self):
-        self.tracker, self.running = OffsetTracker(stored(self.tracker)), []
+        start = stored(self.tracker)
+        self.tracker, self.running = OffsetTracker(start.end, start.unfinished), []
         self.position = self.tracker.offset
 
     @invariant()
@@ -74,26 +77,29 @@ TestTracking.settings = settings(max_examples=150, stateful_step_count=30)
 
 @pytest.mark.parametrize(("step", "stuck_share"), [(1, 0.5), (1, 0.02), (1, 1), (130, 0.5), (20_000, 0.5)])
 def test_it_stops_running_ahead_before_the_metadata_could_overflow(step, stuck_share):
-    generator, tracker, stuck = random.Random(step), OffsetTracker(Checkpoint(10**18)), []
+    generator, tracker, stuck = random.Random(step), OffsetTracker(10**18), []
     for offset in range(10**18, 10**18 + 10**6 * step, step):
         if not tracker.has_room_for(offset):
             break
-        tracker.begin(offset)
-        stuck.append(offset) if generator.random() < stuck_share else tracker.finish(offset)
+        ticket = tracker.begin(offset)
+        if generator.random() < stuck_share:
+            stuck.append(offset)
+            last = ticket
+        else:
+            tracker.finish(ticket)
     else:
         pytest.fail("it never stopped")
     assert offset - stuck[0] > 23_000
-    tracker.finish(stuck.pop())
-    assert stored(tracker).unfinished == tuple(stuck)
+    tracker.finish(last)
+    assert stored(tracker).unfinished == tuple(stuck[:-1])
 
 
 def test_one_stuck_record_does_not_stop_it():
-    tracker = OffsetTracker(Checkpoint(0))
+    tracker = OffsetTracker(0)
     tracker.begin(0)
     for offset in range(1, 100_000):
         assert tracker.has_room_for(offset)
-        tracker.begin(offset)
-        tracker.finish(offset)
+        tracker.finish(tracker.begin(offset))
     assert stored(tracker) == Checkpoint(100_000, (0,))
 
 

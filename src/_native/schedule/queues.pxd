@@ -10,6 +10,7 @@ from .tracker cimport OffsetTracker
 cdef class Entry:
     cdef readonly object message, lane
     cdef readonly object flaw  # why it cannot be handled, or None
+    cdef public object trouble  # what the failure policy knows of it
     cdef object key, value, headers  # as they were fetched
     cdef readonly int64_t offset
     cdef Py_ssize_t size
@@ -29,7 +30,8 @@ cdef class Queue:
     cdef readonly Py_ssize_t running  # its jobs that are out
     cdef Py_ssize_t taken  # and their records
     cdef public bint is_open
-    cdef bint is_dropped, has_turn
+    cdef readonly bint is_dropped
+    cdef bint has_turn
     cdef readonly set diverted
     cdef dict lanes  # the last entry of each
     cdef Entry first_ready, last_ready

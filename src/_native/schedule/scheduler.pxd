@@ -13,7 +13,7 @@ cdef class Scheduler:
     cdef readonly int64_t latest_job, latest_success  # serial numbers
 
     # Each of these keeps jobs from starting.
-    cdef public bint is_paused, is_held
+    cdef public bint is_paused, is_held, is_swamped
     cdef public double good_until
     cdef public int64_t permits  # how many more may start; negative for any number
     cdef public bint prefers_newest

@@ -248,7 +248,7 @@ cdef class Scheduler:
         return job
 
     cdef bint may_start(self, double now) noexcept:
-        if self.is_paused or self.is_held or self.permits == 0:
+        if self.is_paused or self.is_held or self.is_swamped or self.permits == 0:
             return False
         return self.next_start <= now < self.good_until
 

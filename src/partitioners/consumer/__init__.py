@@ -3,12 +3,23 @@
 from typing import TYPE_CHECKING, Any
 
 from partitioners.consumer.consumer import OrderedConsumer
-from partitioners.consumer.errors import FenceIgnored, FenceUnreadable, LogCut, RecordsExpired, TopicRecreated
+from partitioners.consumer.errors import (
+    FenceIgnored,
+    FenceUnreadable,
+    HandlerCancelled,
+    HandlerTimeout,
+    LogCut,
+    Outage,
+    RecordsExpired,
+    Reject,
+    RetryAfter,
+    TopicRecreated,
+)
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore as SqlStore
 
-__all__ = ["FenceIgnored", "FenceUnreadable", "LogCut", "OrderedConsumer", "RecordsExpired", "TopicRecreated"]
+__all__ = ["FenceIgnored", "FenceUnreadable", "HandlerCancelled", "HandlerTimeout", "LogCut", "OrderedConsumer", "Outage", "RecordsExpired", "Reject", "RetryAfter", "TopicRecreated"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The partitions that a consumer holds, as they are adopted, replaced and given up."""
 
 from collections.abc import Collection, Mapping
+from typing import cast
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -11,37 +12,25 @@ from partitioners.consumer.errors import Fenced
 from partitioners.consumer.gatekeeper import Gatekeeper, Outlook
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
+from partitioners.consumer.fates import Fate
+from partitioners.consumer.parts import Parts
 from partitioners.consumer.partition import Partition
-from partitioners.consumer.scheduler import Scheduler
 from partitioners.consumer.stopping import Stopping
 
 
 class Assignment:
     def __init__(
-        self,
-        client: Consumer,
-        options: Options,
-        partitions: dict[Place, Partition],
-        straggling: list[Partition],
-        scheduler: Scheduler,
-        dispatcher: Dispatcher,
-        commits: Commits,
-        identities: Identities,
-        stopping: Stopping,
-        gatekeeper: Gatekeeper,
+        self, parts: Parts, dispatcher: Dispatcher, commits: Commits, gatekeeper: Gatekeeper, fate: Fate
     ) -> None:
-        self.partitions = partitions
-        #: Those that were given up with a handler still running.
-        self.straggling = straggling
-        self._client, self._options, self._scheduler = client, options, scheduler
-        self._dispatcher, self._commits, self._identities = dispatcher, commits, identities
-        self._stopping, self._gatekeeper = stopping, gatekeeper
+        self.partitions = parts.partitions
+        self._client, self._options, self._scheduler = parts.client, parts.options, parts.scheduler
+        self._dispatcher, self._commits, self._identities = dispatcher, commits, parts.identities
+        self._stopping, self._gatekeeper, self._fate = parts.stopping, gatekeeper, fate
 
     def take(self, partitions: Collection[Partition], outlooks: Mapping[str, Outlook]) -> None:
         """Answer a rebalance with these, and start on them."""
         self._assign(partitions)
-        for partition in partitions:
-            self._adopt(partition)
+        self._adopt(partitions)
         self._gatekeeper.on_assign(partitions, outlooks)
         # Without this, a crash under `latest` would skip whatever arrives before the next start.
         self._commits.now([partition for partition in partitions if partition.committed is None])
@@ -77,7 +66,7 @@ class Assignment:
             except Fenced:
                 partition.is_open, partition.is_fenced = False, True
         self._forget(old)
-        self._adopt(partition)
+        self._adopt([partition])
         self._gatekeeper.on_restart(partition)
         self._commits.now([] if partition.is_fenced else [partition])
 
@@ -103,9 +92,6 @@ class Assignment:
             partition.must_seek = True
         self._assign(partitions)
 
-    def forget_stragglers(self) -> None:
-        self.straggling[:] = [partition for partition in self.straggling if partition.running]
-
     def _assign(self, partitions: Collection[Partition]) -> None:
         assign = self._client.incremental_assign if self._options.is_incremental else self._client.assign
         assign([partition.at_assignment() for partition in partitions])
@@ -130,13 +116,15 @@ class Assignment:
         """Where records were taken for a commit that failed, committing now would only lose them."""
         return not partition.is_fenced and not self._dispatcher.has_uncommitted(partition)
 
-    def _adopt(self, partition: Partition) -> None:
-        earlier = [old for old in self.straggling if old.place == partition.place]
-        self._scheduler.succeed(partition, [job for old in earlier for job in old.running.copy()])
-        self.partitions[partition.place] = partition
+    def _adopt(self, partitions: Collection[Partition]) -> None:
+        self.partitions.update({partition.place: partition for partition in partitions})
+        for job in self._scheduler.jobs():  # one that outlasted an earlier assignment still holds its key
+            heir = self.partitions.get(cast(Partition, job.queue).place)
+            if heir is not None and heir in partitions and job.queue.is_dropped:
+                self._scheduler.succeed(heir, job)
+        self._fate.on_assign(partitions)
 
     def _forget(self, partition: Partition) -> None:
         self._dispatcher.drop(partition)
         partition.room.clear()
-        self.straggling.append(partition)
         del self.partitions[partition.place]

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-# In base64 and with the other fields, this stays within the broker's default of 4,096 characters.
-_PAYLOAD_BYTES = 2950
 _FORMAT = re.compile(r"kp1:(\d{1,19}):(\d{1,10}):(\d{1,12}):(\d{1,19}):([bd])([A-Za-z0-9+/=]*)")
 
 
@@ -64,14 +62,6 @@ class Checkpoint:
         if span and not (unfinished and unfinished[0] == offset and unfinished[-1] < offset + span):
             return cls(offset)
         return cls(offset + span, tuple(unfinished) if span else (), first_count, settles_at)
-
-
-def fits(unfinished: int, span: int) -> bool:
-    """Whether the metadata is sure to fit, whichever of these unfinished records finish first."""
-    if span // 8 < _PAYLOAD_BYTES:
-        return True
-    # A varint takes a second byte only for a step of 128 or more, and never more bytes than the span's.
-    return min(unfinished + span // 128, unfinished * len(_varint(span))) <= _PAYLOAD_BYTES
 
 
 def _varint(number: int) -> bytes:

@@ -1,16 +1,16 @@
 """Commits each partition's checkpoint, to Kafka and to the store."""
 
-import time
-from collections.abc import Callable, Collection, Iterable
+import math
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from partitioners.cluster import retry
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced
-from partitioners.consumer.identities import Identities
-from partitioners.consumer.options import Options
+from partitioners._native.send.passage import now as clock
+from partitioners.consumer.parts import Parts
 from partitioners.consumer.partition import Partition
 
 _PASSING = (
@@ -26,15 +26,12 @@ _LONGEST_UNANSWERED = 60
 
 
 class Commits:
-    def __init__(
-        self,
-        client: Consumer,
-        options: Options,
-        identities: Identities,
-        assigned: Callable[[], Iterable[Partition]],
-    ) -> None:
-        self._client, self._options, self._assigned = client, options, assigned
-        self._identities = identities
+    def __init__(self, parts: Parts) -> None:
+        #: When the latest commit that the group accepted was sent, and when the first one since was.
+        self.confirmed_at = -math.inf
+        self.failing_since: float | None = None
+        self._client, self._options, self._assigned = parts.client, parts.options, parts.partitions.values
+        self._identities = parts.identities
         self._unanswered_since: float | None = None
         self._sends_epochs = True
         self._saver = ThreadPoolExecutor(1, "partitioners-store")
@@ -42,7 +39,7 @@ class Commits:
 
     def soon(self) -> None:
         """Commit what has changed, without waiting. Only one is under way, so none can overtake another."""
-        if self._unanswered_since and time.monotonic() - self._unanswered_since < _LONGEST_UNANSWERED:
+        if self._unanswered_since and clock() - self._unanswered_since < _LONGEST_UNANSWERED:
             return
         changed = [(p, now) for p in self._assigned() if p.is_open and (now := p.checkpoint()) != p.committed]
         # Kafka would take a deleted topic's offsets for the new one's.
@@ -52,18 +49,29 @@ class Commits:
             return
         if self._options.store and (self._saving is None or self._saving.done()):
             self._saving = self._saver.submit(self._save, changed)
-        self._unanswered_since = time.monotonic()
+        self._unanswered_since = clock()
+        self.failing_since = self.failing_since or self._unanswered_since
         self._client.commit(offsets=self._offsets(changed), asynchronous=True)
         for partition, checkpoint in changed:
             partition.committed = checkpoint
 
+    def confirm(self) -> None:
+        """Commit even if nothing has changed, so that `confirmed_at` shows whether we are still a member."""
+        for partition in self._assigned():
+            if partition.is_open and self._identities.exists(partition):
+                partition.committed = None
+                break
+        self.soon()
+
     def on_reply(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
-        self._unanswered_since = None
+        sent_at, self._unanswered_since = self._unanswered_since, None
         if error := error or next((each.error for each in partitions if each.error), None):
             for partition in self._assigned():
                 partition.committed = None
             if not self._is_passing(failure := KafkaException(error)):
                 self._options.report(failure)
+        elif sent_at is not None:
+            self._on_accepted(sent_at)
         if callback := self._options.config.get("on_commit"):
             callback(error, partitions)
 
@@ -92,9 +100,14 @@ class Commits:
         self._saver.shutdown(wait=wait)
 
     def _commit(self, checkpoints: list[tuple[Partition, Checkpoint]]) -> None:
+        sent_at = clock()
         for reply in self._client.commit(offsets=self._offsets(checkpoints), asynchronous=False):
             if reply.error:
                 raise KafkaException(reply.error)
+        self._on_accepted(sent_at)
+
+    def _on_accepted(self, sent_at: float) -> None:
+        self.confirmed_at, self.failing_since = max(self.confirmed_at, sent_at), None
 
     def _offsets(self, checkpoints: list[tuple[Partition, Checkpoint]]) -> list[TopicPartition]:
         return [partition.at_commit(now, with_epoch=self._sends_epochs) for partition, now in checkpoints]

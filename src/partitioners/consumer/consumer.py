@@ -6,12 +6,13 @@ import re
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from confluent_kafka import Message, TopicPartition
 
-from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, seconds
-from partitioners.consumer.scheduler import Retries
+from partitioners.consumer.attempts import is_async
+from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, positive, seconds
+from partitioners.consumer.stores import Store
 from partitioners.consumer.session import Session
 from partitioners.errors import ConfigError
 from partitioners.records import FieldFunction
@@ -20,11 +21,8 @@ from partitioners.settings.client import number
 from partitioners.settings.fields import parse_field
 from partitioners.settings.names import split
 
-if TYPE_CHECKING:
-    from partitioners.consumer.sql import SqlStore
-
 Hook = Callable[["OrderedConsumer", list[TopicPartition]], object]
-_MOST_WORKERS = 10_000
+_MOST_THREADS, _MOST_TASKS = 10_000, 1_000_000
 _DEFAULT_RETRIES = 5
 _DEFAULT_MAX_POLL_MS = 300_000
 
@@ -49,12 +47,17 @@ class OrderedConsumer:
         workers: int = 8,
         order: str | FieldFunction = "key",
         batch_size: int | None = None,
+        batch_wait: float = 0,
         delivery: str = "at_least_once",
         retries: int | None = None,
         backoff: float = 0.1,
         max_backoff: float = 30,
+        handler_timeout: float | None = None,
+        max_rate: float | None = None,
         dead_letter: str | None = None,
-        store: "SqlStore | None" = None,
+        park: str | None = None,
+        park_retry: float = 60,
+        store: Store | None = None,
         dedupe: str | FieldFunction | None = None,
         max_buffered_records: int = 20_000,
         max_buffered_bytes: int = 64 << 20,
@@ -87,18 +90,31 @@ class OrderedConsumer:
             )
         if dedupe is not None and store is None:
             raise ConfigError("dedupe needs a store to remember ids in: pass store=SqlStore(engine)")
+        if store is not None:
+            store.check(is_async=is_async(handler), dedupes=dedupe is not None)
+        if batch_wait and batch_size is None:
+            raise ConfigError("batch_wait is how long a batch may wait to fill, so it needs batch_size")
         max_poll = (number(checked.get("max.poll.interval.ms")) or _DEFAULT_MAX_POLL_MS) / 1000
         by_partition = isinstance(order, str) and order.strip().lower() == "partition"
         self._options = Options(
             config=checked,
             topics=listed,
             handler=handler,
-            workers=values.integer("workers", workers, least=1, most=_MOST_WORKERS),
+            workers=values.integer("workers", workers, least=1, most=_MOST_TASKS if is_async(handler) else _MOST_THREADS),
             order=None if by_partition else parse_field("order, unless it is 'partition',", order, separator),
             batch_size=None if batch_size is None else values.integer("batch_size", batch_size, least=1),
             commits_first=commits_first,
-            retries=Retries(retries, seconds("backoff", backoff), seconds("max_backoff", max_backoff)),
+            batch_wait=seconds("batch_wait", batch_wait),
+            is_async=is_async(handler),
+            decode=None,
+            retries=retries,
+            backoff=seconds("backoff", backoff),
+            max_backoff=seconds("max_backoff", max_backoff),
+            handler_timeout=positive("handler_timeout", handler_timeout),
+            max_rate=positive("max_rate", max_rate),
             dead_letter=dead_letter,
+            park=park,
+            park_retry=seconds("park_retry", park_retry),
             store=store,
             dedupe=None if dedupe is None else parse_field("dedupe", dedupe, separator),
             max_records=values.integer("max_buffered_records", max_buffered_records, least=1),
@@ -134,7 +150,7 @@ class OrderedConsumer:
             with self._stopped_by_signals():
                 self._session.run(until_end)
         finally:
-            self._session = Session(self._options)
+            self._session = Session(self._options, is_paused=self._session.is_paused)
             self._running.release()
 
     def stop(self) -> None:
@@ -143,6 +159,13 @@ class OrderedConsumer:
         If no run is under way, the next one returns at once.
         """
         self._session.stopping.ask()
+
+    def pause(self) -> None:
+        """Start no more records until `resume`, but stay in the group. Safe in any thread."""
+        self._session.is_paused = True
+
+    def resume(self) -> None:
+        self._session.is_paused = False
 
     def stats(self) -> dict[str, Any]:
         """Return the counts for monitoring. Safe in any thread."""

@@ -1,97 +1,90 @@
-"""Hands the scheduler's jobs to the workers, and takes them back."""
+"""The polling thread's part in running jobs: it wakes workers, holds them back, and waits for them."""
 
 import contextlib
-import time
 from collections.abc import Collection
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import cast
 
+from partitioners._native.schedule.queues import Job
+from partitioners._native.send.passage import now
 from partitioners.consumer.commits import Commits
-from partitioners.consumer.errors import Fenced
-from partitioners.consumer.identities import Identities
-from partitioners.consumer.options import Options
+from partitioners.consumer.errors import HandlerTimeout
+from partitioners.consumer.failures import Failures
+from partitioners.consumer.ownership import Ownership
 from partitioners.consumer.partition import Partition
-from partitioners.consumer.scheduler import Job, Scheduler
-from partitioners.consumer.stopping import Stopping
-from partitioners.consumer.workers import Workers
+from partitioners.consumer.parts import Parts
+from partitioners.consumer.runners import Runner
 
 #: How long to wait for a worker before looking at anything else.
 BUSY_WAIT = 0.01
-_JOBS_PER_WORKER = 8
 
 
 class Dispatcher:
     def __init__(
-        self,
-        options: Options,
-        scheduler: Scheduler,
-        workers: Workers,
-        commits: Commits,
-        identities: Identities,
-        stopping: Stopping,
+        self, parts: Parts, runner: Runner, failures: Failures, commits: Commits, news: SimpleQueue[None]
     ) -> None:
-        self._options, self._scheduler, self._workers = options, scheduler, workers
-        self._commits, self._identities, self._stopping = commits, identities, stopping
-        #: While this is set, no further job is handed out.
-        self.is_suspended = False
-        self._returned: SimpleQueue[Job | None] = workers.returned
+        """`news` gets an item when a job fails, or the run is stopped."""
+        self.ownership = Ownership(parts, commits, now())
+        self._parts, self._options, self._scheduler = parts, parts.options, parts.scheduler
+        self._runner, self._failures, self._commits, self._news = runner, failures, commits, news
+        self._is_suspended = False
         #: Under `at_most_once`, the jobs that wait for their commit.
         self._uncommitted: list[Job] = []
-        # A queued job costs nothing, but a batch should fill as it waits, and a committed job must run soon.
-        is_eager = options.batch_size is None and not options.commits_first
-        self._most_jobs = options.workers * (_JOBS_PER_WORKER if is_eager else 1)
+        if self._options.commits_first:
+            self._scheduler.on_finish = lambda: news.put(None)
 
     @property
     def is_idle(self) -> bool:
         return not self._scheduler.jobs_out
 
-    def dispatch(self) -> None:
-        now, jobs = time.monotonic(), self._uncommitted
-        most = 0 if self.is_suspended or self._identities.heard else self._most_jobs
-        while self._scheduler.jobs_out < most and (job := self._scheduler.next_job(now)):
-            jobs.append(job)
-        if self._options.commits_first and self._commits.now({job.queue for job in jobs}) is not None:
-            return
-        for job in jobs:
-            if self._options.commits_first:  # it is committed, so a revocation must wait for it
-                job.queue.running.add(job)
-            self._workers.submit(job)
-        jobs.clear()
+    def suspend(self, is_suspended: bool) -> None:
+        """While it is, no further job starts."""
+        self._is_suspended = is_suspended
+        self._scheduler.is_held |= is_suspended
 
-    def collect(self, timeout: float) -> None:
+    def dispatch(self, *, is_polling: bool = False) -> bool:
+        """Return whether more is likely to need this thread at once."""
+        scheduler, moment = self._scheduler, now()
+        self.ownership.step(moment, may_ask=not is_polling)
+        had_failures = self._failures.step(moment)
+        self._failures.fate.step(moment)
+        scheduler.is_held = self._is_suspended or bool(self._parts.identities.heard)
+        if self._options.commits_first and not is_polling:
+            self._commit_and_hand()
+        scheduler.rouse()
+        return had_failures or (self._options.commits_first and not self.is_idle)
+
+    def wait(self, timeout: float) -> None:
         with contextlib.suppress(Empty):
-            job = self._returned.get(timeout > 0, timeout)
-            now = time.monotonic()
+            self._news.get(timeout > 0, timeout)
             while True:
-                if job is not None:
-                    job.queue.running.discard(job)
-                    (self._scheduler.complete if job.error is None else self._on_error)(job, now)
-                job = self._returned.get_nowait()
+                self._news.get_nowait()
 
-    def wake(self) -> None:
-        """End a wait in `collect`. Safe in any thread."""
-        self._returned.put(None)
-
-    def credit(self, partitions: Collection[Partition]) -> None:
-        """Take note of what running jobs have finished so far."""
-        for partition in partitions:
-            for job in partition.running.copy():
-                self._scheduler.credit(job)
+    def time_out(self) -> None:
+        """A thread cannot be stopped. Its key waits for it, and its outcome counts when it comes."""
+        options, moment = self._options, now()
+        if not (timeout := options.handler_timeout):
+            return
+        for job in self._runner.overdue(moment):
+            options.report(HandlerTimeout(timeout), job.messages[0])
+        if options.dead_letter is None and options.park is None:
+            for job in self._scheduler.jobs():
+                is_hung = job.is_overdue and job.is_running and job.queue.is_open
+                if is_hung and moment > job.started_at + timeout * (options.retries + 2):
+                    error = HandlerTimeout(timeout)
+                    error.add_note(f"The one for offset {job.entries[0].offset} of {job.queue} still runs.")
+                    self._parts.stopping.fail(error)
 
     def drain(self, partitions: Collection[Partition], timeout: float) -> None:
         """Start no more of these partitions' records, and wait for the running ones."""
         for partition in partitions:
-            partition.is_open = False
-        deadline = time.monotonic() + timeout
-        while (
-            any(p.running for p in partitions)
-            and time.monotonic() < deadline
-            and not self._stopping.is_hurried
-        ):
-            self.collect(BUSY_WAIT)
-            if not self._options.commits_first:
-                self.dispatch()
-        self.credit(partitions)
+            self._scheduler.close(partition)
+        self._failures.fate.on_release(partitions)
+        deadline, places = now() + timeout, {partition.place for partition in partitions}
+        self.dispatch(is_polling=True)
+        while self._runs_any(places) and now() < deadline and not self._parts.stopping.is_hurried:
+            self.wait(BUSY_WAIT / 5)
+            self.dispatch(is_polling=True)
 
     def has_uncommitted(self, partition: Partition) -> bool:
         return any(job.queue is partition for job in self._uncommitted)
@@ -100,21 +93,18 @@ class Dispatcher:
         self._scheduler.drop(partition)
         for job in [job for job in self._uncommitted if job.queue is partition]:
             self._uncommitted.remove(job)
-            self._scheduler.complete(job, 0)
+            self._scheduler.rest(job)
 
-    def _on_error(self, job: Job, now: float) -> None:
-        error: Any = job.error
-        message, partition = job.entries[job.done][2], job.queue
-        if isinstance(error, Fenced):
-            partition.is_open, partition.is_fenced = False, True
-        elif job.is_burial or not isinstance(error, Exception):
-            error.add_note(f"The record at offset {message.offset()} of {partition} stays uncommitted.")
-            if partition.is_open:
-                self._stopping.fail(error)
-        self._options.report(error, message)
-        burial = self._scheduler.complete(job, now)
-        if burial is not None and self._options.dead_letter:
-            self._workers.submit(burial, error)
-        elif burial is not None:
-            error.add_note(f"The record at offset {message.offset()} of {partition} ran out of tries.")
-            self._stopping.fail(error)
+    def _runs_any(self, places: Collection[object]) -> bool:
+        """Those that outlasted an earlier assignment have had their wait."""
+        queues = {cast(Partition, j.queue) for j in self._scheduler.jobs() if j not in self._uncommitted}
+        return any(queue.place in places and not queue.is_dropped for queue in queues)
+
+    def _commit_and_hand(self) -> None:
+        scheduler, jobs = self._scheduler, self._uncommitted
+        while scheduler.jobs_out < self._options.workers and (job := scheduler.claim()):
+            jobs.append(job)
+        if jobs and self._commits.now({cast(Partition, job.queue) for job in jobs}) is None:
+            for job in jobs:
+                scheduler.hand(job)
+            jobs.clear()

@@ -1,5 +1,7 @@
 """The consumer's own errors."""
 
+import math
+
 
 class RecordsExpired(Exception):
     """Retention deleted these offsets before the group read them. It is reported, not raised."""
@@ -63,6 +65,45 @@ class FenceUnreadable(_AboutFence):
         return (
             f"{self.topic} [{self.partition}] cannot go past the fence at offset {self.offset}, "
             f"because {self.problem}"
+        )
+
+
+class RetryAfter(Exception):
+    """For a handler to raise: try the record again after this many seconds, and use no retry."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = float(seconds)
+        if not 0 <= self.seconds < math.inf:
+            raise ValueError(f"RetryAfter takes a number of seconds, not {seconds!r}")
+
+
+class Reject(Exception):
+    """For a handler to raise: the record will never succeed, so give it up at once."""
+
+
+class HandlerTimeout(TimeoutError):
+    """A handler has outlasted `handler_timeout`."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
+
+    def __str__(self) -> str:
+        return f"the handler took longer than {self.seconds:g} s"
+
+
+class HandlerCancelled(Exception):
+    """An `async` handler ended with `CancelledError`. It is a failure like any other."""
+
+
+class Outage(Exception):
+    """Many keys fail and none succeeds. It is reported, not raised."""
+
+    def __str__(self) -> str:
+        return (
+            "many keys fail and none succeeds, so nothing is set aside, and single records are tried until "
+            f"one does. The last error: {self.args[0]}"
         )
 
 

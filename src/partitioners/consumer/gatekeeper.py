@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+from partitioners._native.schedule.queues import Job
 
 from partitioners.consumer.errors import FenceIgnored, FenceUnreadable
 from partitioners.consumer.options import Options
@@ -28,6 +30,8 @@ _WAIVED = {
     "It is passed, so keys that moved there may be handled out of order",
 }
 
+Jobs: TypeAlias = Callable[[], list[Job]]
+
 
 class Outlook(NamedTuple):
     """What an assignment learned of one topic."""
@@ -51,10 +55,12 @@ class _Pointer(NamedTuple):
 
 
 class GatedTopic:
-    def __init__(self, name: str, topic_id: str, count: int, commits_first: bool) -> None:
+    def __init__(self, name: str, topic_id: str, count: int, jobs: Jobs | None) -> None:
+        """Under `at_most_once`, `jobs` gives those that are out."""
         self.name, self.topic_id = name, topic_id
         self.partitions: dict[int, Partition] = {}
-        self.gates = Gates(count, self._finished if commits_first else self._committable)
+        self.gates = Gates(count, self._committable if jobs is None else self._finished)
+        self._jobs = jobs or list
         self.cuts = Cuts()
         #: The fences that point to a cut which has not been read.
         self.pointers: list[_Pointer] = []
@@ -74,12 +80,13 @@ class GatedTopic:
 
     def _finished(self, number: int) -> int:
         """Under `at_most_once` the tracker passes a record before its handler starts."""
-        lanes = self.partitions[number].lanes.values()
-        return min([self._committable(number), *(lane.entries[0][0] for lane in lanes if lane.entries)])
+        out = [job.entries[0].offset for job in self._jobs() if job.queue is self.partitions[number]]
+        return min([self._committable(number), *out])
 
 
 class Gatekeeper:
-    def __init__(self, options: Options, *, until_end: bool) -> None:
+    def __init__(self, options: Options, jobs: Jobs, *, until_end: bool) -> None:
+        self._jobs = jobs if options.commits_first else None
         self.topics: dict[str, GatedTopic] = {}
         self._options, self._until_end = options, until_end
         self._flux_until = 0.0
@@ -93,7 +100,7 @@ class Gatekeeper:
         for name, outlook in outlooks.items():
             if name not in self.topics:
                 self.topics[name] = GatedTopic(
-                    name, outlook.topic_id, outlook.partitions, self._options.commits_first
+                    name, outlook.topic_id, outlook.partitions, self._jobs
                 )
             topic = self.topics[name]
             self.on_count(topic, outlook.partitions)

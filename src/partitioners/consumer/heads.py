@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from confluent_kafka import Message
 
-from partitioners._native.schedule.headers import headers_of
+from partitioners._native.schedule.messages import headers_of
 from partitioners.cluster import offsets, samples
 from partitioners.cluster.side import SideClient
 from partitioners.consumer.checkpoint import Checkpoint

@@ -8,13 +8,15 @@ from weakref import WeakKeyDictionary
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
-from partitioners._native.schedule.headers import headers_of
+from partitioners._native.schedule.messages import headers_of, size_of
+from partitioners._native.schedule.runs import add_run
+from partitioners.consumer.parts import Parts
+from partitioners.consumer.lanes import lane_of
 from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.patterns import Patterns
-from partitioners.consumer.scheduler import Scheduler
 from partitioners.consumer.troubles import Troubles
 from partitioners.consumer.waiting import WaitingRooms
 from partitioners.moves.fences import FENCE_HEADER
@@ -25,6 +27,7 @@ _MOST_AT_ONCE = 2000
 _LONGEST_WITHOUT_POLL = 0.25
 # A seek fails until librdkafka has begun to fetch. After this long, it has given up instead.
 _LONGEST_START = 1.0
+_SPECIAL_HEADERS = frozenset([FENCE_HEADER, SWITCH_HEADER])
 _HOPELESS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
@@ -34,70 +37,95 @@ class Intake:
     So a partition that is stuck cannot keep the others out.
     """
 
-    def __init__(
-        self,
-        client: Consumer,
-        options: Options,
-        scheduler: Scheduler,
-        partitions: dict[tuple[Any, Any], Partition],
-        identities: Identities,
-        troubles: Troubles,
-        patterns: Patterns,
-        gatekeeper: Gatekeeper,
-    ) -> None:
-        self._client, self._options, self._scheduler = client, options, scheduler
-        self._partitions, self._identities, self._troubles = partitions, identities, troubles
+    def __init__(self, parts: Parts, troubles: Troubles, patterns: Patterns, gatekeeper: Gatekeeper) -> None:
+        options = parts.options
+        self._client, self._options, self._scheduler = parts.client, options, parts.scheduler
+        self._partitions: dict[Any, Partition] = parts.partitions
+        self._identities, self._troubles = parts.identities, troubles
         self._patterns, self._gatekeeper = patterns, gatekeeper
         self._unsought_since: WeakKeyDictionary[Partition, float] = WeakKeyDictionary()
         self._shared_records = math.ceil(options.max_records / 2)
         self._shared_bytes = math.ceil(options.max_bytes / 2)
-        self.rooms = WaitingRooms(gatekeeper, partitions, self._shared_records, self._shared_bytes)
+        self.rooms = WaitingRooms(gatekeeper, parts.partitions, self._shared_records, self._shared_bytes)
         self._by_key = options.order is not None and options.order.name == "key"
         self._polled_at = 0.0
+        self._usual_size = 1.0
 
-    def poll(self, timeout: float, *, starved: bool) -> bool:
-        """Take what there is room for, and return whether there was anything. `starved`: a worker is idle."""
+    def poll(self, timeout: float, *, starved: bool) -> bool | None:
+        """Take what there is room for, and return whether there was anything, or None if there is no room.
+
+        `starved` is whether a worker is idle.
+        """
         if not self._steer(starved):
             self._identities.confirm()
-            return False
+            return None
         self._polled_at = time.monotonic()
-        message = self._client.poll(timeout)
-        is_drained = message is None or self._take_from(message)
-        self._identities.confirm(self._polled_at if is_drained else None)
-        return message is not None
+        if (first := self._client.poll(timeout)) is None:
+            self._identities.confirm(self._polled_at)
+            return False
+        self._usual_size = max(len(first), 0.9 * self._usual_size, 1)
+        # `consume` would wait to fill its list, so it only takes what is there already.
+        wanted = self._room() - 1
+        more = self._client.consume(wanted, 0) if wanted else []
+        self._scheduler.is_held = True  # until their topics are known to be the ones that they were
+        self._take_all([first, *more])
+        self._identities.confirm(self._polled_at if len(more) < wanted else None)
+        return True
 
     def admit_waiting(self) -> None:
         """Schedule the records that their gates no longer hold back."""
         for partition in self.rooms.occupied():
             while self._has_room(partition, 1) and (record := self.rooms.leave(partition)):
-                offset, size, message = record
-                lane = message.key() if self._by_key else self._lane(partition, message)
-                self._scheduler.add(partition, offset, size, message, lane)
+                self._add(partition, record[0], record[2])
                 self._scheduler.skip_to(partition, partition.admitted_to)
 
-    def _take_from(self, message: Message | None) -> bool:
-        """Take this and what follows it at once, and return whether librdkafka had no more."""
-        poll, scheduler, partitions = self._client.poll, self._scheduler, self._partitions
-        last, taken = None, 0
-        while message is not None:
-            partition = partitions.get((message.topic(), message.partition()))
-            if partition is not last and partition is not None:
-                last = partition
+    def _room(self) -> int:
+        """Return how many records may be taken, whichever partition they are of."""
+        scheduler = self._scheduler
+        records, size = self._shared_records - scheduler.records, self._shared_bytes - scheduler.bytes
+        if (records <= 0 or size <= 0) and (flowing := [p for p in self._partitions.values() if not p.is_paused]):
+            records = self._shared_records // len(self._partitions) - max(p.records for p in flowing)
+            size = self._shared_bytes // len(self._partitions) - max(p.bytes for p in flowing)
+        return max(min(records, int(size / self._usual_size), _MOST_AT_ONCE), 1)
+
+    def _take_all(self, messages: list[Message]) -> None:
+        place = 0
+        while place < len(messages):
+            message = messages[place]
+            partition = self._partitions.get((message.topic(), message.partition()))
+            if partition is not None:
                 self._identities.heard.add(partition.topic)
+                if (reached := self._take_run(partition, messages, place)) > place:
+                    place = reached
+                    continue
             if message.error() is not None:
                 self._on_event(message, partition)
             elif partition is not None and not partition.must_seek:
                 self._take(partition, message)
-                is_tight = scheduler.records >= self._shared_records or scheduler.bytes >= self._shared_bytes
-                if partition.must_seek or (is_tight and not self._has_room(partition, 1)):
-                    return False
-            if (taken := taken + 1) == _MOST_AT_ONCE:
-                return False
-            message = poll(0)
-        return True
+            place += 1
+
+    def _take_run(self, partition: Partition, messages: list[Message], start: int) -> int:
+        """Take as many as need none of the checks of `_take`, and return where they end."""
+        is_unusual = partition.must_seek or partition.is_in_doubt or partition.room
+        if is_unusual or not (self._by_key or self._options.order is None):
+            return start
+        reached, partition.position = add_run(
+            self._scheduler,
+            partition,
+            messages,
+            start,
+            partition.position,
+            min(partition.end, partition.gate.limit),
+            partition.leader_epoch,
+            self._by_key,
+            _SPECIAL_HEADERS,
+        )
+        if reached > start:
+            partition.read_to = max(partition.read_to, partition.position)
+        return reached
 
     def _take(self, partition: Partition, message: Message) -> None:
-        offset, key, epoch = message.offset() or 0, message.key(), message.leader_epoch()
+        offset, epoch = message.offset() or 0, message.leader_epoch()
         is_usual = (
             offset == partition.position and epoch == partition.leader_epoch and not partition.is_in_doubt
         )
@@ -106,9 +134,7 @@ class Intake:
         if offset >= partition.end:
             partition.must_seek = True
             return
-        size = len(message) + (len(key) if key else 0)
         for name, value in headers_of(message) or ():
-            size += len(name) + len(value or b"")
             if name == SWITCH_HEADER:
                 self._gatekeeper.on_switch(partition, offset)
             elif name == FENCE_HEADER:
@@ -117,11 +143,9 @@ class Intake:
         if offset >= partition.read_to:
             partition.read_to = offset + 1
         if partition.room or (offset >= partition.gate.limit and not self.rooms.admits(partition, offset)):
-            self.rooms.enter(partition, offset, size, message)
-            return
-        self._scheduler.add(
-            partition, offset, size, message, key if self._by_key else self._lane(partition, message)
-        )
+            self.rooms.enter(partition, offset, size_of(message), message)
+        else:
+            self._add(partition, offset, message)
 
     def _reach(self, partition: Partition, offset: int, epoch: int | None) -> bool:
         """Move up to the record at `offset`, and return whether it belongs to the log that we know."""
@@ -137,19 +161,13 @@ class Intake:
         self._scheduler.skip_to(partition, partition.admitted_to)
         return True
 
-    def _lane(self, partition: Partition, message: Message) -> Hashable:
-        field, key = self._options.order, message.key()
-        if field is None:
-            return None
+    def _add(self, partition: Partition, offset: int, message: Message) -> None:
         try:
-            name = field.read(key, message.value(), message.headers())
-            if name is None and key is not None:
-                raise ValueError(f"this keyed record lacks the field {field.name}, which it is ordered by")
-            return name
+            lane, flaw = lane_of(message, self._options.order), None
         except Exception as error:
-            # It fails in the handler's place, and so is retried and buried like any other.
-            partition.unreadable[message.offset() or 0] = error
-            return None
+            # It fails in the handler's place, and so is retried and set aside like any other.
+            lane, flaw = None, error
+        self._scheduler.add(partition, offset, message, lane, flaw)
 
     def _on_event(self, message: Message, partition: Partition | None) -> None:
         error: Any = message.error()

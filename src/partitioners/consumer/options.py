@@ -5,19 +5,16 @@ import logging
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners._native.rules.fields import Field
 from partitioners.cluster.tokens import sharing_tokens
-from partitioners.consumer.scheduler import Retries
+from partitioners.consumer.stores import Store
 from partitioners.errors import ConfigError
 from partitioners.settings import values
 from partitioners.settings.client import producer_settings, word
-
-if TYPE_CHECKING:
-    from partitioners.consumer.sql import SqlStore
 
 log = logging.getLogger("partitioners.consumer")
 
@@ -47,9 +44,19 @@ class Options:
     order: Field | None
     batch_size: int | None
     commits_first: bool
-    retries: Retries
+    batch_wait: float
+    is_async: bool
+    #: Puts the deserialized key and value in a message.
+    decode: Callable[[Message], None] | None
+    retries: int
+    backoff: float
+    max_backoff: float
+    handler_timeout: float | None
+    max_rate: float | None
     dead_letter: str | None
-    store: "SqlStore | None"
+    park: str | None
+    park_retry: float
+    store: Store | None
     dedupe: Field | None
     max_records: int
     max_bytes: int
@@ -108,6 +115,9 @@ class Options:
             log.warning(
                 "%s [%s] offset %s: %r", message.topic(), message.partition(), message.offset(), error
             )
+        self.tell(error, message)
+
+    def tell(self, error: BaseException, message: Message | None) -> None:
         try:
             if self.on_error:
                 self.on_error(error, message)
@@ -139,4 +149,15 @@ def seconds(name: str, value: Any) -> float:
         number = math.nan
     if not 0 <= number < 1e9:
         raise ConfigError(f"{name} must be a number of seconds, not {values.quote(value)}")
+    return number
+
+
+def positive(name: str, value: Any) -> float | None:
+    """For a limit, which None lifts."""
+    try:
+        number = None if value is None else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if number is not None and not 1e-6 <= number < 1e9:
+        raise ConfigError(f"{name} must be a number above 0, or None, not {values.quote(value)}")
     return number

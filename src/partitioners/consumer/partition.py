@@ -1,21 +1,20 @@
 """An assigned partition: its records in memory, and where its fetching stands."""
 
-import dataclasses
 import math
 from collections import deque
 from collections.abc import Collection
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_INVALID, Message, TopicPartition
 
+from partitioners._native.schedule.queues import Queue
+from partitioners._native.schedule.tracker import OffsetTracker
 from partitioners.consumer.checkpoint import Checkpoint
-from partitioners.consumer.scheduler import Queue
-from partitioners.consumer.tracker import OffsetTracker
 from partitioners.moves.gate import Gate
 
 
 class Partition(Queue):
     def __init__(self, topic: str, number: int, start: Checkpoint, finished: Collection[int] = ()) -> None:
-        super().__init__(OffsetTracker(start, finished))
+        super().__init__(OffsetTracker(start.end, start.unfinished, finished))
         #: Where the records that were done before this assignment end.
         self.reached_at_start = max([start.end, *(offset + 1 for offset in finished)])
         self.topic, self.number = topic, number
@@ -51,8 +50,6 @@ class Partition(Queue):
         self.epoch = 0
         self.stored_leader_epoch: int | None = None
         self.is_fenced = False
-        #: The offsets whose lane could not be read, with the reason.
-        self.unreadable: dict[int, Exception] = {}
 
     @property
     def may_fetch(self) -> bool:
@@ -86,8 +83,7 @@ class Partition(Queue):
     def checkpoint(self) -> Checkpoint:
         if self.is_superseded:
             return Checkpoint(0, first_count=self.first_count)
-        progress = self.tracker.checkpoint()
-        return dataclasses.replace(progress, first_count=self.first_count, settles_at=self.gate.settles_at)
+        return Checkpoint(*self.tracker.progress(), self.first_count, self.gate.settles_at)
 
     def __str__(self) -> str:
         return f"{self.topic} [{self.number}]"

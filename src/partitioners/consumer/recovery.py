@@ -39,6 +39,10 @@ class Recovery:
         self._asked: set[tuple[str, int, int, int]] = set()
         self._stopped: set[offsets.Place] = set()
 
+    @property
+    def is_at_work(self) -> bool:
+        return bool(self._troubles.waiting or self._stopped or self._suspended_at)
+
     def step(self, now: float) -> None:
         """Raises if the consumer must not go on."""
         try:
@@ -86,7 +90,7 @@ class Recovery:
         elif self._dispatcher.is_idle or now - self._suspended_at > self._options.drain_timeout:
             self._assignment.refetch(ready)
             self._stopped -= {partition.place for partition in ready}
-        self._dispatcher.is_suspended = bool(ready)  # so until the next step, after a poll
+        self._dispatcher.suspend(bool(ready))  # so until the next step, after a poll
 
     def _relocate(self, partition: Partition, cut: int | None, low: int, high: int) -> None:
         position, epoch = partition.position, partition.leader_epoch

@@ -26,15 +26,25 @@ from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.patterns import Patterns
 from partitioners.consumer.recovery import Recovery
-from partitioners.consumer.scheduler import Scheduler
+from collections.abc import Callable
+from queue import SimpleQueue
+from partitioners._native.schedule.scheduler import Scheduler
+from partitioners.consumer import committers, fate_choice, runners
+from partitioners.consumer.attempts import Attempts
+from partitioners.consumer.event_loop import EventLoop
+from partitioners.consumer.failures import Failures
+from partitioners.consumer.fates import Fate
+from partitioners.consumer.parts import Parts
+from partitioners.consumer.runners import Runner
 from partitioners.consumer.starts import Starts
 from partitioners.consumer.status import Status
 from partitioners.consumer.stopping import Stopping
 from partitioners.consumer.surveys import Surveys
 from partitioners.consumer.troubles import Troubles
-from partitioners.consumer.workers import Workers
 
-_IDLE_WAIT, _CHORES_EVERY = 0.05, 0.05
+_IDLE_WAIT, _CHORES_EVERY = 0.1, 0.05
+# After this long with no record, chores are done only this often.
+_DOZE = 1.0
 # A little under two rounds of chores.
 _COMMITS_IN_FLUX = 0.09
 
@@ -42,28 +52,48 @@ _COMMITS_IN_FLUX = 0.09
 class Session:
     _commits: Commits
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, is_paused: bool = False) -> None:
         self.stopping = Stopping()
         self._options = options
-        self._scheduler = Scheduler(options.retries, options.batch_size, commits_first=options.commits_first)
-        self._status = Status(options, self._scheduler)
+        self._scheduler = Scheduler(
+            options.batch_size,
+            batch_wait=options.batch_wait,
+            max_rate=options.max_rate,
+            commits_first=options.commits_first,
+        )
+        self.is_paused = is_paused
+        # Unlike an Event, it is safe to signal from a signal handler.
+        self._news = news = SimpleQueue[None]()
+        self._failures = Failures(options, self._scheduler, self.stopping, lambda: news.put(None))
+        self._status = Status(options, self._scheduler, self._failures)
         self._partitions: dict[Place, Partition] = {}
-        self._straggling: list[Partition] = []
         self._identities = Identities(options, self._partitions)
 
+    @property
+    def is_paused(self) -> bool:
+        return self._scheduler.is_paused
+
+    @is_paused.setter
+    def is_paused(self, is_paused: bool) -> None:
+        self._scheduler.is_paused = is_paused
+
     def stats(self) -> dict[str, Any]:
-        return self._status.stats([*self._partitions.copy().values(), *self._straggling])
+        return self._status.stats()
 
     def run(self, until_end: bool) -> None:
         if self.stopping.is_asked:
             return
-        options = self._options
+        options, failures = self._options, self._failures
         with contextlib.ExitStack() as closing:
-            dead_letters = closing.enter_context(DeadLetters(options)) if options.dead_letter else None
-            workers = closing.enter_context(contextlib.closing(Workers(options, dead_letters)))
+            loop = closing.enter_context(contextlib.closing(EventLoop(options.loop)))
+            if options.store is not None:
+                closing.enter_context(options.store.running(loop.get))
+            make_fate = closing.enter_context(fate_choice.for_run(options, failures.on_refusal))
+            runner = runners.start(options, self._scheduler, Attempts(options, loop), loop, failures.on_failure)
+            closing.callback(runner.close)
             while not self.stopping.is_asked:
                 with contextlib.ExitStack() as leaving:
-                    self._connect(leaving, workers, dead_letters, until_end)
+                    self._connect(leaving, runner, make_fate, until_end)
                     self._consume()
         if self.stopping.failure is not None:
             raise self.stopping.failure
@@ -79,27 +109,23 @@ class Session:
         self._status.on_end()
 
     def _connect(
-        self,
-        closing: contextlib.ExitStack,
-        workers: Workers,
-        dead_letters: DeadLetters | None,
-        until_end: bool,
+        self, closing: contextlib.ExitStack, runner: Runner, make_fate: Callable[[Parts], Fate], until_end: bool
     ) -> None:
-        options, scheduler, partitions = self._options, self._scheduler, self._partitions
-        identities, stopping = self._identities, self.stopping
+        options, identities, stopping = self._options, self._identities, self.stopping
         side = closing.enter_context(SideClient(options.config, options.group))
         side.open_early()
         identities.use(side)
         client = self._client = Consumer(
             options.client_config() | {"on_commit": lambda *reply: self._commits.on_reply(*reply)}
         )
-        commits = self._commits = Commits(client, options, identities, partitions.values)
-        closing.callback(lambda: commits.close(wait=not stopping.is_hurried))
+        parts = Parts(options, client, side, self._scheduler, self._partitions, identities, stopping)
+        closing_commits = closing.enter_context(contextlib.ExitStack())
         closing.callback(client.close)
-        if dead_letters is not None:
-            dead_letters.check_topic()
+        commits = self._commits = committers.for_run(parts)
+        closing_commits.callback(lambda: commits.close(wait=not stopping.is_hurried))
+        fate = self._failures.fate = closing.enter_context(contextlib.closing(make_fate(parts)))
         patterns, troubles = Patterns(client, side, options), Troubles()
-        gatekeeper = self._gatekeeper = Gatekeeper(options, until_end=until_end)
+        gatekeeper = self._gatekeeper = Gatekeeper(options, self._scheduler.jobs, until_end=until_end)
         ends = self._ends = (
             Ends(client, side, options, identities, patterns, gatekeeper) if until_end else None
         )
@@ -107,22 +133,9 @@ class Session:
         self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, gatekeeper)))
         self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs, growths)
         closing.callback(self._lookout.close)
-        self._intake = Intake(
-            client, options, scheduler, partitions, identities, troubles, patterns, gatekeeper
-        )
-        dispatcher = self._dispatcher = Dispatcher(options, scheduler, workers, commits, identities, stopping)
-        assignment = self._assignment = Assignment(
-            client,
-            options,
-            partitions,
-            self._straggling,
-            scheduler,
-            dispatcher,
-            commits,
-            identities,
-            stopping,
-            gatekeeper,
-        )
+        self._intake = Intake(parts, troubles, patterns, gatekeeper)
+        dispatcher = self._dispatcher = Dispatcher(parts, runner, self._failures, commits, self._news)
+        assignment = self._assignment = Assignment(parts, dispatcher, commits, gatekeeper, fate)
         starts = Starts(client, side, options, identities, troubles, cut_logs, growths)
         self._membership = Membership(client, options, assignment, starts, identities, ends, stopping)
         self._recovery = Recovery(
@@ -133,31 +146,35 @@ class Session:
     def _on_stop(self) -> None:
         for partition in self._partitions.copy().values():
             partition.is_open = False
-        self._dispatcher.wake()
+        self._news.put(None)
 
     def _loop(self) -> None:
         self._membership.join()
         scheduler, dispatcher, rooms = self._scheduler, self._dispatcher, self._intake.rooms
-        chores_at, committed_at = 0.0, -math.inf
+        chores_at = committed_at = -math.inf
+        busy_at = time.monotonic()
         while not (self.stopping.is_asked or self._identities.are_clients_stale):
             if is_waiting := bool(rooms):
                 self._surveys.step(time.monotonic())
                 self._intake.admit_waiting()
-            dispatcher.dispatch()
-            is_idle = not scheduler.jobs_out
-            wait = _IDLE_WAIT if is_idle and not scheduler.records and not is_waiting else BUSY_WAIT
-            took = self._poll(wait if is_idle else 0)
-            dispatcher.collect(0 if took or is_idle else wait)
+            is_needed, is_busy = dispatcher.dispatch(), is_waiting or scheduler.records
+            took = self._poll(0 if is_needed else BUSY_WAIT if is_busy else _IDLE_WAIT)
+            if took:
+                dispatcher.dispatch()
+            dispatcher.wait(BUSY_WAIT if took is None or (is_needed and not took) else 0)
             now = time.monotonic()
-            if now >= chores_at and not self.stopping.is_asked:
-                chores_at = now + _CHORES_EVERY
+            is_in_flux = self._gatekeeper.is_in_flux
+            if took or is_busy or is_in_flux or self._ends is not None or self._recovery.is_at_work:
+                busy_at = now
+            if now >= chores_at + (_CHORES_EVERY if now < busy_at + _DOZE else _DOZE):
+                chores_at = now
                 self._do_chores(now)
-                longest = _COMMITS_IN_FLUX if self._gatekeeper.is_in_flux else math.inf
-                if now >= committed_at + min(self._options.commit_interval, longest):
-                    committed_at = now
-                    self._commits.soon()
+            interval = min(self._options.commit_interval, _COMMITS_IN_FLUX if is_in_flux else math.inf)
+            if now >= committed_at + max(interval, _CHORES_EVERY) and not self.stopping.is_asked:
+                committed_at = now
+                self._commits.soon()
 
-    def _poll(self, timeout: float) -> bool:
+    def _poll(self, timeout: float) -> bool | None:
         self._membership.is_polling = True
         try:
             return self._intake.poll(timeout, starved=self._scheduler.jobs_out < self._options.workers)
@@ -167,15 +184,15 @@ class Session:
             self._membership.is_polling = False
 
     def _do_chores(self, now: float) -> None:
+        if self.stopping.is_asked:
+            return
         self._identities.check_all_if_due(now)
         self._recovery.step(now)
-        self._assignment.forget_stragglers()
-        partitions = list(self._partitions.values())
         self._lookout.step(now)
         self._surveys.step(now)
         self._intake.rooms.put_back_stalled()
-        self._dispatcher.credit(partitions)
-        self._status.update(self._client, partitions, self._gatekeeper, now)
+        self._dispatcher.time_out()
+        self._status.update(self._client, list(self._partitions.values()), self._gatekeeper, now)
         if self._ends is not None and self._ends.are_reached(self._partitions):
             self.stopping.ask()
         self._membership.rejoin_if_fenced(now)

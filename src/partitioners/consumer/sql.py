@@ -1,12 +1,13 @@
 """Exactly once into a database: a record's effects and the mark that it is done commit together."""
 
+import asyncio
 import contextlib
 import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from confluent_kafka import Message
@@ -19,6 +20,7 @@ from partitioners.cluster.topics import ids_differ
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced, Revoked, StoreUnavailable
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.stores import Claim
 from partitioners.errors import ConfigError
 
 _PRUNE_EVERY = 60.0
@@ -59,14 +61,6 @@ _IDS = _table(
 )
 
 
-class Claim(NamedTuple):
-    epoch: int
-    checkpoint: Checkpoint
-    #: The offsets that are marked as done.
-    finished: list[int]
-    leader_epoch: int | None
-
-
 class SqlStore:
     """Keeps a group's progress in the handler's own database, in four tables that it creates.
 
@@ -92,6 +86,13 @@ class SqlStore:
         # SQLite has one writer, and those who wait for it by polling can starve.
         self._turn = threading.Lock() if is_sqlite else None
         _retrying(DBAPIError, lambda: _SCHEMA.create_all(self.engine))  # others may be creating them too
+
+    def check(self, *, is_async: bool, dedupes: bool) -> None:
+        if is_async:
+            raise ConfigError("an async handler would block its event loop on this store's engine")
+
+    def running(self, loop: Callable[[], asyncio.AbstractEventLoop]) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
 
     def checkpoints(self, group: str, topic: str, topic_id: str = "") -> dict[int, Checkpoint | None]:
         """A partition whose progress was in an earlier topic of this name has None."""

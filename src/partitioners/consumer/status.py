@@ -8,7 +8,8 @@ from confluent_kafka import Consumer
 from partitioners.consumer.gatekeeper import Gatekeeper, some_of
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
-from partitioners.consumer.scheduler import Scheduler
+from partitioners._native.schedule.scheduler import Scheduler
+from partitioners.consumer.failures import Failures
 
 _LOG_EVERY = 30.0
 _WAITS_EVERY = 0.2
@@ -22,26 +23,23 @@ _CAUSES = {
 
 
 class Status:
-    def __init__(self, options: Options, scheduler: Scheduler) -> None:
+    def __init__(self, options: Options, scheduler: Scheduler, failures: Failures) -> None:
         self.expired = 0
-        self._is_batched, self._scheduler = options.batch_size is not None, scheduler
+        self._options, self._scheduler, self._failures = options, scheduler, failures
         self._snapshot: dict[str, Any] = {"lag": 0, "waiting": {}, "waiting_causes": {}}
         self._settling: list[Partition] = []
         #: When each partition's wait was last logged, for each cause.
         self._logged_at: dict[tuple[str, str], float] = {}
         self._waits_at = 0.0
 
-    def stats(self, partitions: Iterable[Partition]) -> dict[str, Any]:
+    def stats(self) -> dict[str, Any]:
         """Safe in any thread."""
-        jobs, scheduler = (
-            [job for partition in partitions for job in partition.running.copy()],
-            self._scheduler,
-        )
+        scheduler = self._scheduler
         return {
             "handled": scheduler.handled,
-            "retried": scheduler.retried,
-            "dead": scheduler.dead,
-            "in_flight": sum(len(job.entries) if self._is_batched else 1 for job in jobs),
+            "retried": self._failures.retried,
+            "dead": scheduler.set_aside,
+            "in_flight": sum(len(job.entries) for job in scheduler.jobs() if job.is_running),
             "buffered": scheduler.records,
             "expired": self.expired,
             **self._snapshot,
