@@ -5,8 +5,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from partitioners.consumer.checkpoint import Checkpoint
 from partitioners._native.schedule.tracker import OffsetTracker
+from partitioners.consumer.checkpoint import Checkpoint
 
 
 def stored(tracker):

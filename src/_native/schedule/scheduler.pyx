@@ -32,7 +32,7 @@ cdef int by_offset(const void* one, const void* other) noexcept nogil:
 @cython.final
 cdef class Scheduler:
     def __cinit__(self, batch_size=None, *, double batch_wait=0, max_rate=None, bint commits_first=False):
-        """With `commits_first`, workers get only what is `hand`ed to them, and `claim` counts it as finished."""
+        """With `commits_first`, workers get only what is `hand`ed, which `claim` counts as finished."""
         self.batch_size, self.batch_wait, self.commits_first = batch_size or 0, batch_wait, commits_first
         self.spacing = 1 / <double>max_rate if max_rate else 0
         self.good_until, self.permits = INFINITY, -1

@@ -24,7 +24,7 @@ cdef class OffsetTracker:
     """Only offsets that were fetched can be unfinished, so a gap in the log holds nothing back."""
 
     def __cinit__(self, int64_t end, unfinished=(), finished=()):
-        """All before `end` are finished but the `unfinished`. A store may know of more that are `finished`."""
+        """All before `end` are finished but the `unfinished`. A store may know more that are `finished`."""
         self.append(0)
         self.unfinished = 0
         for offset in unfinished:

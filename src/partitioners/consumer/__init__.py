@@ -19,7 +19,19 @@ from partitioners.consumer.errors import (
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore as SqlStore
 
-__all__ = ["FenceIgnored", "FenceUnreadable", "HandlerCancelled", "HandlerTimeout", "LogCut", "OrderedConsumer", "Outage", "RecordsExpired", "Reject", "RetryAfter", "TopicRecreated"]
+__all__ = [
+    "FenceIgnored",
+    "FenceUnreadable",
+    "HandlerCancelled",
+    "HandlerTimeout",
+    "LogCut",
+    "OrderedConsumer",
+    "Outage",
+    "RecordsExpired",
+    "Reject",
+    "RetryAfter",
+    "TopicRecreated",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,19 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import cast
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import KafkaException
 
-from partitioners.cluster.offsets import Place
 from partitioners.consumer.commits import Commits
 from partitioners.consumer.dispatch import Dispatcher
 from partitioners.consumer.errors import Fenced
-from partitioners.consumer.gatekeeper import Gatekeeper, Outlook
-from partitioners.consumer.identities import Identities
-from partitioners.consumer.options import Options
 from partitioners.consumer.fates import Fate
-from partitioners.consumer.parts import Parts
+from partitioners.consumer.gatekeeper import Gatekeeper, Outlook
 from partitioners.consumer.partition import Partition
-from partitioners.consumer.stopping import Stopping
+from partitioners.consumer.parts import Parts
 
 
 class Assignment:

@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from partitioners._native.send.passage import now as clock
 from partitioners.cluster import retry
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced
-from partitioners._native.send.passage import now as clock
-from partitioners.consumer.parts import Parts
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.parts import Parts
 
 _PASSING = (
     KafkaError.REBALANCE_IN_PROGRESS,

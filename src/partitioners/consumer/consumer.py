@@ -12,8 +12,8 @@ from confluent_kafka import Message, TopicPartition
 
 from partitioners.consumer.attempts import is_async
 from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, positive, seconds
-from partitioners.consumer.stores import Store
 from partitioners.consumer.session import Session
+from partitioners.consumer.stores import Store
 from partitioners.errors import ConfigError
 from partitioners.records import FieldFunction
 from partitioners.settings import values
@@ -100,7 +100,9 @@ class OrderedConsumer:
             config=checked,
             topics=listed,
             handler=handler,
-            workers=values.integer("workers", workers, least=1, most=_MOST_TASKS if is_async(handler) else _MOST_THREADS),
+            workers=values.integer(
+                "workers", workers, least=1, most=_MOST_TASKS if is_async(handler) else _MOST_THREADS
+            ),
             order=None if by_partition else parse_field("order, unless it is 'partition',", order, separator),
             batch_size=None if batch_size is None else values.integer("batch_size", batch_size, least=1),
             commits_first=commits_first,

@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping, Sequence
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
-from partitioners._native.schedule.queues import Job
 
+from partitioners._native.schedule.queues import Job
 from partitioners.consumer.errors import FenceIgnored, FenceUnreadable
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
@@ -99,9 +98,7 @@ class Gatekeeper:
     def on_assign(self, partitions: Collection[Partition], outlooks: Mapping[str, Outlook]) -> None:
         for name, outlook in outlooks.items():
             if name not in self.topics:
-                self.topics[name] = GatedTopic(
-                    name, outlook.topic_id, outlook.partitions, self._jobs
-                )
+                self.topics[name] = GatedTopic(name, outlook.topic_id, outlook.partitions, self._jobs)
             topic = self.topics[name]
             self.on_count(topic, outlook.partitions)
             self._expect_waits(topic, outlook.settles_at)

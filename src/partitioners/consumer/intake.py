@@ -2,20 +2,17 @@
 
 import math
 import time
-from collections.abc import Hashable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners._native.schedule.messages import headers_of, size_of
 from partitioners._native.schedule.runs import add_run
-from partitioners.consumer.parts import Parts
-from partitioners.consumer.lanes import lane_of
 from partitioners.consumer.gatekeeper import Gatekeeper
-from partitioners.consumer.identities import Identities
-from partitioners.consumer.options import Options
+from partitioners.consumer.lanes import lane_of
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.parts import Parts
 from partitioners.consumer.patterns import Patterns
 from partitioners.consumer.troubles import Troubles
 from partitioners.consumer.waiting import WaitingRooms
@@ -83,7 +80,9 @@ class Intake:
         """Return how many records may be taken, whichever partition they are of."""
         scheduler = self._scheduler
         records, size = self._shared_records - scheduler.records, self._shared_bytes - scheduler.bytes
-        if (records <= 0 or size <= 0) and (flowing := [p for p in self._partitions.values() if not p.is_paused]):
+        if (records <= 0 or size <= 0) and (
+            flowing := [p for p in self._partitions.values() if not p.is_paused]
+        ):
             records = self._shared_records // len(self._partitions) - max(p.records for p in flowing)
             size = self._shared_bytes // len(self._partitions) - max(p.bytes for p in flowing)
         return max(min(records, int(size / self._usual_size), _MOST_AT_ONCE), 1)

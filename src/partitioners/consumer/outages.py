@@ -88,7 +88,7 @@ class Outages:
         return True
 
     def excuses(self, record: Troubled, counts: Counts) -> bool:
-        """For a record that is out of retries. Under a limit on the rate most tries fail, and most recover."""
+        """For a record that is out of retries. Under a rate limit most tries fail, and most recover."""
         handled, recovered, failures = record.at_start
         is_overload = counts.recovered - recovered >= BROAD and (
             self._failures - failures - record.strikes > counts.handled - handled

@@ -3,19 +3,26 @@
 import contextlib
 import math
 import time
+from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
 
 from confluent_kafka import Consumer
 
+from partitioners._native.schedule.scheduler import Scheduler
 from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import SideClient
+from partitioners.consumer import committers, fate_choice, runners
 from partitioners.consumer.assignment import Assignment
+from partitioners.consumer.attempts import Attempts
 from partitioners.consumer.commits import Commits
 from partitioners.consumer.cut_logs import CutLogs
-from partitioners.consumer.dead_letters import DeadLetters
 from partitioners.consumer.dispatch import BUSY_WAIT, Dispatcher
 from partitioners.consumer.ends import Ends
 from partitioners.consumer.errors import Rebalanced
+from partitioners.consumer.event_loop import EventLoop
+from partitioners.consumer.failures import Failures
+from partitioners.consumer.fates import Fate
 from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.growths import Growths
 from partitioners.consumer.identities import Identities
@@ -24,17 +31,9 @@ from partitioners.consumer.lookout import Lookout
 from partitioners.consumer.membership import Membership
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.parts import Parts
 from partitioners.consumer.patterns import Patterns
 from partitioners.consumer.recovery import Recovery
-from collections.abc import Callable
-from queue import SimpleQueue
-from partitioners._native.schedule.scheduler import Scheduler
-from partitioners.consumer import committers, fate_choice, runners
-from partitioners.consumer.attempts import Attempts
-from partitioners.consumer.event_loop import EventLoop
-from partitioners.consumer.failures import Failures
-from partitioners.consumer.fates import Fate
-from partitioners.consumer.parts import Parts
 from partitioners.consumer.runners import Runner
 from partitioners.consumer.starts import Starts
 from partitioners.consumer.status import Status
@@ -89,7 +88,9 @@ class Session:
             if options.store is not None:
                 closing.enter_context(options.store.running(loop.get))
             make_fate = closing.enter_context(fate_choice.for_run(options, failures.on_refusal))
-            runner = runners.start(options, self._scheduler, Attempts(options, loop), loop, failures.on_failure)
+            runner = runners.start(
+                options, self._scheduler, Attempts(options, loop), loop, failures.on_failure
+            )
             closing.callback(runner.close)
             while not self.stopping.is_asked:
                 with contextlib.ExitStack() as leaving:
@@ -109,7 +110,11 @@ class Session:
         self._status.on_end()
 
     def _connect(
-        self, closing: contextlib.ExitStack, runner: Runner, make_fate: Callable[[Parts], Fate], until_end: bool
+        self,
+        closing: contextlib.ExitStack,
+        runner: Runner,
+        make_fate: Callable[[Parts], Fate],
+        until_end: bool,
     ) -> None:
         options, identities, stopping = self._options, self._identities, self.stopping
         side = closing.enter_context(SideClient(options.config, options.group))

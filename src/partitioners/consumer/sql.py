@@ -91,7 +91,9 @@ class SqlStore:
         if is_async:
             raise ConfigError("an async handler would block its event loop on this store's engine")
 
-    def running(self, loop: Callable[[], asyncio.AbstractEventLoop]) -> contextlib.AbstractContextManager[object]:
+    def running(
+        self, loop: Callable[[], asyncio.AbstractEventLoop]
+    ) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     def checkpoints(self, group: str, topic: str, topic_id: str = "") -> dict[int, Checkpoint | None]:

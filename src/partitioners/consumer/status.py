@@ -1,15 +1,15 @@
 """What a run tells of itself: the figures of `stats()`, and the log of partitions that wait."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from confluent_kafka import Consumer
 
+from partitioners._native.schedule.scheduler import Scheduler
+from partitioners.consumer.failures import Failures
 from partitioners.consumer.gatekeeper import Gatekeeper, some_of
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
-from partitioners._native.schedule.scheduler import Scheduler
-from partitioners.consumer.failures import Failures
 
 _LOG_EVERY = 30.0
 _WAITS_EVERY = 0.2

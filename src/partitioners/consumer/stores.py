@@ -21,7 +21,7 @@ class Claim(NamedTuple):
 
 
 class Store(Protocol):
-    """Calls may raise `Fenced`, `Revoked`, `StoreUnavailable`, or `RetryAfter` for a clash between workers."""
+    """Calls may raise `Fenced`, `Revoked`, `StoreUnavailable`, or `RetryAfter` where workers clash."""
 
     def check(self, *, is_async: bool, dedupes: bool) -> None:
         """Raise `ConfigError` if it cannot serve such a handler."""
