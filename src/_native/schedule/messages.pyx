@@ -73,7 +73,7 @@ cdef read_headers(message):
     try:
         raise_if_set(found)
         return <object>found
-    except UnicodeDecodeError as error:
+    except (UnicodeDecodeError, SystemError) as error:  # the latter where there are several
         return mend(message, error)
     finally:
         Py_XDECREF(found)
@@ -84,8 +84,13 @@ cdef inline int raise_if_set(PyObject* found) except -1:
 
 
 cdef list mend(message, error):
+    cause = error
+    while cause is not None and not isinstance(cause, UnicodeDecodeError):
+        cause = cause.__cause__
+    if cause is None:
+        raise error
     # The exception has the bytes of the first such name, and nothing has those of the others.
-    lost_name = error.object.decode(errors="replace")
+    lost_name = cause.object.decode(errors="replace")
     cdef list mended = []
     for pair in message.headers():
         if PyTuple_GET_ITEM(pair, 0) == NULL:

@@ -4,9 +4,12 @@ The scheduler's guard covers all of it.
 """
 
 cimport cython
-from cpython.ref cimport Py_REFCNT
 
 from .tracker cimport NO_TICKET
+
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject* anything)
 
 
 @cython.final
@@ -14,9 +17,9 @@ from .tracker cimport NO_TICKET
 cdef class Entry:
     def __dealloc__(self):
         # One by one, since a long chain that freed itself would overflow the stack.
-        while self.follower is not None and Py_REFCNT(self.follower) == 1:
+        while self.follower is not None and Py_REFCNT(<PyObject*>self.follower) == 1:
             self.follower.follower, self.follower = None, self.follower.follower
-        while self.next_ready is not None and Py_REFCNT(self.next_ready) == 1:
+        while self.next_ready is not None and Py_REFCNT(<PyObject*>self.next_ready) == 1:
             self.next_ready.next_ready, self.next_ready = None, self.next_ready.next_ready
 
     def restore(self, topic):

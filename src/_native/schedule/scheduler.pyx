@@ -345,11 +345,11 @@ cdef class Scheduler:
         cdef Queue queue = job.queue
         if not job.is_out:
             raise RuntimeError("the job has been given back already")
+        if queue.is_dropped:  # its next owner will run it again
+            return 0
         self.set_aside += is_set_aside
         self.handled += not is_set_aside
         self.recovered += entry.tries and not is_set_aside
-        if queue.is_dropped:
-            return 0
         pass_once(queue, entry)
         queue.records -= 1
         queue.bytes -= entry.size
