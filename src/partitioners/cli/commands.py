@@ -14,7 +14,7 @@ from partitioners import analysis
 from partitioners.analysis import text
 from partitioners.analysis.eras import asks_for_stored
 from partitioners.analysis.where import configured, require_key_only
-from partitioners.cli import balancing, display, moving, options, reports
+from partitioners.cli import balancing, display, moving, offsets, options, parked, reports
 
 Settings = dict[str, Any]
 
@@ -145,7 +145,7 @@ def _refuse_managed(settings: Settings, cure: str) -> None:
         )
 
 
-for _command in (*moving.COMMANDS, *balancing.COMMANDS):
+for _command in (*moving.COMMANDS, *balancing.COMMANDS, *offsets.COMMANDS, *parked.COMMANDS):
     partitioners.add_command(_command)
 
 

@@ -1,0 +1,5 @@
+"""The commands on offsets."""
+
+import click
+
+COMMANDS: list[click.Command] = []

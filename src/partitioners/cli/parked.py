@@ -1,0 +1,5 @@
+"""The commands on parked."""
+
+import click
+
+COMMANDS: list[click.Command] = []
