@@ -21,6 +21,8 @@ from partitioners.consumer.stopping import Stopping
 # Workers wait beyond this, so that an outage is noticed before every key has been tried.
 _MOST_UNDECIDED = 64
 _STORE_PAUSE = 1.0
+# Bad records that fail sooner than good ones succeed look like an outage for a moment.
+_QUIET_OUTAGE = 1.0
 _JITTER = 0.75, 1.25
 _LONGEST_ERROR = 300
 # Not the global one, which workers may all have seeded alike.
@@ -45,6 +47,7 @@ class Failures:
         #: Those that are out of retries, and wait for a verdict.
         self._doomed: list[tuple[Job, BaseException]] = []
         self._tie_breaks = itertools.count()
+        self._is_outage_told = False
 
     def on_failure(self, job: Job, error: BaseException) -> None:
         self._post(job, error, False)
@@ -120,8 +123,11 @@ class Failures:
             return self.fate.set_aside(job, error)
         is_stores, strikes = isinstance(error, StoreUnavailable), record.strikes
         first.runs_alone |= not is_stores
-        self._note(job, record, now, is_fresh=is_stores)
+        self.outages.on_failure(
+            (job.queue, first.lane), record, job.serial, self._counts, now, is_fresh=is_stores
+        )
         if self.outages.since is not None:
+            self._scheduler.permits = max(self._scheduler.permits, 0)
             self._retry(job, 0, now)
         elif is_stores:
             record.strikes = strikes
@@ -130,13 +136,6 @@ class Failures:
             self._doomed.append((job, error))
         else:
             self._retry(job, self._pause(record.strikes), now)
-
-    def _note(self, job: Job, record: Troubled, now: float, *, is_fresh: bool) -> None:
-        was_well, key = self.outages.since is None, (job.queue, job.entries[0].lane)
-        self.outages.on_failure(key, record, job.serial, self._counts, now, is_fresh=is_fresh)
-        if was_well and self.outages.since is not None:
-            self._scheduler.permits = 0
-            self._options.report(Outage(self.latest_error))
 
     def _judge(self, now: float) -> None:
         doomed, self._doomed = self._doomed, []
@@ -156,7 +155,12 @@ class Failures:
         scheduler, since = self._scheduler, self.outages.since or now
         if self.outages.has_ended(self._counts):
             scheduler.permits, scheduler.prefers_newest = -1, False
-            log.warning("the outage is over, after %.1f s", now - since)
+            if self._is_outage_told:
+                log.warning("the outage is over, after %.1f s", now - since)
+            self._is_outage_told = False
+        elif now > since + _QUIET_OUTAGE and not self._is_outage_told:
+            self._is_outage_told = True
+            self._options.report(Outage(self.latest_error))
         elif not scheduler.permits and self.outages.may_probe(now):
             # Every other probe is a new record, in case it is only a run of bad ones that has failed.
             scheduler.permits, scheduler.prefers_newest = 1, not scheduler.prefers_newest

@@ -47,7 +47,6 @@ class Outages:
         #: The keys that have failed afresh since the latest success, each with its job and its record.
         self._suspects: dict[Hashable, tuple[int, Troubled]] = {}
         self._grew_at = -math.inf
-        self._began_after = 0
         self._probe_at = 0.0
 
     def trouble(self, counts: Counts, now: float) -> Troubled:
@@ -60,22 +59,22 @@ class Outages:
         """A record that fails again says nothing new, unless others' retries have succeeded meanwhile."""
         self._failures += 1
         is_fresh, record.recovered = is_fresh or record.recovered != counts.recovered, counts.recovered
-        if self.since is not None:
-            return
-        record.strikes += 1
+        record.strikes += self.since is None
         self._clear_up(counts)
         if is_fresh and job > counts.latest_success:
             self._grew_at = self._grew_at if key in self._suspects else now
             self._suspects[key] = job, record
-        if len(self._suspects) >= BROAD:
-            self.since, self._began_after, self._probe_at = now, counts.latest_job, now + _FIRST_PROBE
+        if len(self._suspects) > BROAD:  # the latest ones decide
+            del self._suspects[min(self._suspects, key=lambda each: self._suspects[each][0])]
+        if len(self._suspects) == BROAD and self.since is None:
+            self.since, self._probe_at = now, now + _FIRST_PROBE
             for _, suspect in self._suspects.values():
                 suspect.strikes = 0
-            self._suspects.clear()
 
     def has_ended(self, counts: Counts) -> bool:
-        """Say so once, when a job that began in the outage has succeeded."""
-        if self.since is None or counts.latest_success <= self._began_after:
+        """Say so once, when a success has cleared the downstream of some of the latest failures."""
+        self._clear_up(counts)
+        if self.since is None or len(self._suspects) == BROAD:
             return False
         self.since = None
         return True
