@@ -37,6 +37,16 @@ class Commits:
         self._saver = ThreadPoolExecutor(1, "partitioners-store")
         self._saving: Future[None] | None = None
 
+    @property
+    def interval(self) -> float:
+        """How many seconds may pass between calls of `soon`."""
+        return self._options.commit_interval
+
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether so much waits for a commit that no further job should start."""
+        return False
+
     def soon(self) -> None:
         """Commit what has changed, without waiting. Only one is under way, so none can overtake another."""
         if self._unanswered_since and clock() - self._unanswered_since < _LONGEST_UNANSWERED:
