@@ -14,7 +14,7 @@ from partitioners.cluster import retry
 from partitioners.consumer.errors import Fenced, Outage, Reject, RetryAfter, Revoked, StoreUnavailable
 from partitioners.consumer.fates import Fate
 from partitioners.consumer.options import Options, log
-from partitioners.consumer.outages import Counts, Outages, Troubled
+from partitioners.consumer.outages import Counts, Outages
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.stopping import Stopping
 
