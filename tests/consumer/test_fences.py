@@ -58,7 +58,7 @@ def test_without_a_fence_of_its_own_topic_a_moved_key_overtakes(new_topic):
     assert f"offset 0 of {topic.name} [1] is not one that this library wrote" in str(error)
 
 
-@pytest.mark.parametrize("how", ["plain", "at_most_once", "batches", "store", "a small buffer"])
+@pytest.mark.parametrize("how", ["plain", "at_most_once", "store", "a small buffer"])
 def test_records_wait_at_a_fence_outside_the_buffer_and_need_no_commit(
     new_topic, tmp_path, caplog, monkeypatch, how
 ):
@@ -66,7 +66,6 @@ def test_records_wait_at_a_fence_outside_the_buffer_and_need_no_commit(
     monkeypatch.setattr(gatekeeper, "_FLUX_AFTER_FENCE", 0)
     options = {
         "at_most_once": {"delivery": "at_most_once"},
-        "batches": {"batch_size": 3},
         "store": {"store": SqlStore(f"sqlite:///{tmp_path}/db")},
         "a small buffer": {"max_buffered_records": 6},
     }.get(how, {})

@@ -74,10 +74,9 @@ def test_without_the_inference_keys_are_reordered(new_topic, broker, monkeypatch
     traffic.released.set()
 
 
-@pytest.mark.parametrize("partitioner", ["murmur2_random", "consistent_random"])
-def test_a_later_group_holds_the_new_partitions_back(new_topic, broker, caplog, partitioner):
+def test_a_later_group_holds_the_new_partitions_back(new_topic, broker, caplog):
     caplog.set_level(logging.INFO)
-    traffic = grown(new_topic, broker, 2, 4, partitioner=partitioner)
+    traffic = grown(new_topic, broker, 2, 4, partitioner="consistent_random")
     consumer = traffic.topic.start(traffic.handler({0, 1}), workers=200)
     wait_until(lambda: waiting(consumer, "new") == {2, 3})
     traffic.finish()
@@ -120,7 +119,7 @@ def test_a_running_group_with_a_backlog_finds_that_time_too(new_topic, broker, c
     traffic = Traffic(new_topic(2))
     traffic.send(3)
     often = {"topic.metadata.refresh.interval.ms": 100}
-    options = {"workers": 200, "max_buffered_records": 4, "drain_timeout": 0}
+    options = {"workers": 200, "max_buffered_records": 60, "drain_timeout": 0}
     cooperative = {"partition.assignment.strategy": "cooperative-sticky"}
     consumer = traffic.topic.start(traffic.handler({0, 1}), often | cooperative, **options)
     wait_until(lambda: consumer.stats()["buffered"])

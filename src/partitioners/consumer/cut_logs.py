@@ -1,5 +1,6 @@
 """Reads the logs of changes of those topics that are managed."""
 
+import contextlib
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaException
 
 from partitioners.cluster import logs, topics
 from partitioners.cluster.side import SideClient
+from partitioners.consumer.options import log as logger
+from partitioners.consumer.placements import holds_ours
 from partitioners.errors import MetadataError, reason_for
 from partitioners.moves.changes import CHANGES, Changes, Cut, placement_topic
 from partitioners.moves.cuts import Cuts
@@ -19,6 +22,7 @@ class _Log:
     topic_id: str
     changes: Changes = field(default_factory=Changes)
     cuts: list[Cut] = field(default_factory=list)
+    is_too_new: bool = False
 
 
 class CutLogs:
@@ -55,14 +59,28 @@ class CutLogs:
         if name not in self._logs or topics.ids_differ(self._logs[name].topic_id, log_id):
             self._logs[name] = _Log(log_id)
         log, problem = self._logs[name], None
-        records = logs.read(self._side, name, CHANGES, log.changes.position or OFFSET_BEGINNING)
+        if not log.changes.position and self._is_namesake(name):
+            return Cuts()
+        try:
+            records = logs.read(self._side, name, CHANGES, log.changes.position or OFFSET_BEGINNING)
+        except KafkaException as error:
+            return Cuts(log.cuts, topic_id, outage=error)
         try:
             for record in records or ():
                 log.cuts += [entry for entry in log.changes.read([record]) if isinstance(entry, Cut)]
         except TooNew as error:
             problem = f"an entry of the topic {name!r} cannot be read: {error}"
+            if not log.is_too_new:
+                logger.warning("%s. Until then, only headers show its later cuts", problem)
+            log.is_too_new = True
         log.changes.malformed.clear()  # they count for nothing, and producers report them
         return Cuts(log.cuts, topic_id, _forbidden(name) if records is None else problem)
+
+    def _is_namesake(self, name: str) -> bool:
+        """A topic of the user's may be far too long to read."""
+        with contextlib.suppress(KafkaException):  # reading it says why
+            return holds_ours(self._side, name, [CHANGES]) is False
+        return False
 
 
 def _forbidden(name: str) -> str:

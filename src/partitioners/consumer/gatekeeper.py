@@ -116,6 +116,7 @@ class Gatekeeper:
     def on_count(self, topic: GatedTopic, count: int) -> None:
         if count > topic.gates.count:
             topic.gates.count = count
+            topic.expects_cut = True  # it may have become managed since the assignment
             self._expect_waits(topic, time.time() + self._options.settling_time)
 
     def on_switch(self, partition: Partition, offset: int) -> None:
@@ -154,7 +155,11 @@ class Gatekeeper:
             if (after := cuts.after(pointer.cut)) is not None:
                 partition.gate.remove(stop)
                 topic.gates.on_fence(partition.number, stop.offset, after, stop.name)
-            elif cuts.problem is None and asked_at > pointer.seen_at + _POINTER_PATIENCE:
+            elif (
+                cuts.problem is None
+                and cuts.outage is None
+                and asked_at > pointer.seen_at + _POINTER_PATIENCE
+            ):
                 partition.gate.remove(stop)
                 problem = f"points to a cut at offset {pointer.cut} that is not in the log. It is passed"
                 self._options.report(FenceIgnored(*partition.place, stop.offset, problem))
@@ -166,6 +171,7 @@ class Gatekeeper:
             partition.unread_fence = None
 
     def on_survey(self, topic: GatedTopic, survey: Survey) -> None:
+        self.on_count(topic, max(survey.ends, default=0) + 1)
         for number in topic.partitions.keys() & survey.ends.keys():
             partition = topic.partitions[number]
             partition.high_watermark = max(partition.high_watermark, survey.ends[number])

@@ -16,7 +16,7 @@ from partitioners.consumer.options import Options
 from partitioners.moves.cuts import Cuts
 
 # The seconds between readings of a log of changes.
-_WHEN_EXPECTED, _WHILE_POINTED_TO, _WHILE_MANAGED = 0.2, 1.0, 30.0
+_WHEN_EXPECTED, _WHILE_POINTED_TO, _WHILE_DOWN, _WHILE_MANAGED = 0.2, 1.0, 10.0, 30.0
 # And between looks at a topic that has just grown. The pause grows with the time since then, and doubles
 # with each look that reads records.
 _FIRST_LOOK, _WHILE_UNUSED, _LAST_LOOK = 0.5, 5.0, 60.0
@@ -68,10 +68,15 @@ class Lookout:
             if error := finished.exception():
                 self._options.report(error)
             else:
-                self._gatekeeper.on_cuts(topic, finished.result()[topic.name], watch.cuts_asked_at)
+                cuts = finished.result()[topic.name]
+                if cuts.outage is not None:
+                    self._options.report(cuts.outage)
+                self._gatekeeper.on_cuts(topic, cuts, watch.cuts_asked_at)
         pause: float | None
         if topic.expects_cut or topic.pointers:
             pause = _WHEN_EXPECTED if topic.expects_cut else _WHILE_POINTED_TO
+        elif topic.cuts.outage is not None:
+            pause = _WHILE_DOWN
         else:
             pause = _WHILE_MANAGED if topic.cuts else None
         if watch.cuts is None and pause is not None and now - watch.cuts_asked_at >= pause:
@@ -101,7 +106,5 @@ class Lookout:
 
     def _infer(self, question: Question) -> Inferred:
         """Keys that a cut has just moved are no sign of a growth without one."""
-        if question.cuts:
-            cuts = self._cut_logs.read({question.topic: question.topic_id})[question.topic]
-            question = replace(question, cuts=cuts)
-        return self._growths.infer(question)
+        cuts = self._cut_logs.read({question.topic: question.topic_id})[question.topic]
+        return self._growths.infer(replace(question, cuts=cuts))

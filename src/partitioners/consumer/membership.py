@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from partitioners.cluster import retry
+from partitioners.cluster.offsets import Place
 from partitioners.consumer.assignment import Assignment
 from partitioners.consumer.ends import Ends
 from partitioners.consumer.errors import Rebalanced
@@ -47,14 +48,19 @@ class Membership:
 
     def rejoin_if_fenced(self, now: float) -> None:
         """Usually a revocation is on its way. If not, a late claim fenced us, and a rejoin mends that."""
-        if not any(partition.is_fenced for partition in self._assignment.partitions.values()):
+        if self._starts.placements.has_erred(now):
+            self._rejoin()
+        elif not any(partition.is_fenced for partition in self._assignment.partitions.values()):
             self._rejoin_at = None
         elif self._rejoin_at is None:
             self._rejoin_at = now + _REJOIN_AFTER_FENCE
         elif now > self._rejoin_at:
-            self._rejoin_at = None
-            self._client.unsubscribe()
-            self.join()
+            self._rejoin()
+
+    def _rejoin(self) -> None:
+        self._rejoin_at = None
+        self._client.unsubscribe()
+        self.join()
 
     def _on_assign(self, assigned: list[TopicPartition]) -> None:
         if (
@@ -76,10 +82,18 @@ class Membership:
         if self._ends is not None:
             self._ends.on_assign(opened)
         self._assignment.take(opened, outlooks)
+        self._set_aside(set(places) - {partition.place for partition in opened})
         if not opened:  # a topic of ours may have grown, with the new partitions going to others
             self._identities.check_all_soon()
         if self._options.on_assign:
             self._options.on_assign([partition.at(partition.position) for partition in opened])
+
+    def _set_aside(self, places: set[Place]) -> None:
+        """An incremental revocation fails on a partition that was never assigned."""
+        if places and self._options.is_incremental:
+            unread = [TopicPartition(*place, OFFSET_END) for place in places]
+            self._client.incremental_assign(unread)
+            self._client.pause(unread)
 
     def _on_revoke(self, revoked: list[TopicPartition], *, commit: bool) -> None:
         found = (self._assignment.partitions.get((each.topic, each.partition)) for each in revoked)

@@ -12,6 +12,7 @@ from confluent_kafka import Consumer
 from partitioners.cluster import groups
 from partitioners.cluster.side import SideClient
 from partitioners.consumer.options import Options, log
+from partitioners.consumer.placements import Placements
 
 # The broker matches in the background, and never says that it found nothing. It starts within 10 s, and
 # tells a member at a later heartbeat.
@@ -22,6 +23,8 @@ class Patterns:
     def __init__(self, client: Consumer, side: SideClient, options: Options) -> None:
         self._client, self._side, self._options = client, side, options
         self._patterns = {topic for topic in options.topics if topic.startswith("^")}
+        self._placements = Placements(client, side, options)
+        self._is_left_out: dict[str, bool] = {}
         self._unmatched: set[str] = set()
         self._assigned: set[str] = set()
         self._was_assigned = False
@@ -40,6 +43,13 @@ class Patterns:
 
     def matched(self) -> set[str] | None:
         """Return the topics, with any that are subscribed to by name, or None until that is known."""
+        if (found := self._matched()) is None:
+            return None
+        new = found - self._is_left_out.keys()
+        self._is_left_out |= dict.fromkeys(new, False) | dict.fromkeys(self._placements.among(new), True)
+        return {topic for topic in found if topic in self._assigned or not self._is_left_out[topic]}
+
+    def _matched(self) -> set[str] | None:
         if self._unmatched == self._patterns and not self._assigned:
             return set()
         if self._side.has_controller:

@@ -19,6 +19,7 @@ from partitioners.consumer.growths import Growths, Inferred, Question
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
+from partitioners.consumer.placements import Placements
 from partitioners.consumer.troubles import Troubles
 from partitioners.moves import history
 from partitioners.moves.arrivals import Arrivals
@@ -57,8 +58,12 @@ class Starts:
         self._client, self._side, self._options = client, side, options
         self._identities, self._troubles = identities, troubles
         self._cut_logs, self._growths = cut_logs, growths
+        self.placements = Placements(client, side, options)
 
     def open(self, places: Collection[Place]) -> tuple[list[Partition], dict[str, Outlook]]:
+        """Leaves out the placement topics that a pattern has matched."""
+        left_out = self.placements.among({topic for topic, _ in places})
+        places = [place for place in places if place[0] not in left_out]
         numbers = defaultdict(list)
         for topic, number in places:
             numbers[topic].append(number)
@@ -72,10 +77,15 @@ class Starts:
         lows, ends = (offsets.at(self._client, places, when) for when in (OFFSET_BEGINNING, OFFSET_END))
         self._identities.read(counts, TIMEOUT)
         progress = {topic: self._progress(topic, counts[topic], commits) for topic in counts}
-        cuts = self._cut_logs.read({topic: self._identities.of(topic) for topic in counts})
+        cuts = self._cuts({topic: self._identities.of(topic) for topic in counts})
         arrivals = self._arrivals(numbers, counts, progress, cuts)
         outlooks = {}
         for topic in counts:
+            if (outage := cuts[topic].outage) is not None:
+                if arrivals[topic].start_depends_on_history:  # to guess could skip records
+                    raise outage
+                self._options.report(outage)
+                log.warning("until its cuts can be read, the order of %s rests on its headers", topic)
             inferred = self._infer(topic, progress[topic], arrivals[topic], cuts[topic])
             arrivals[topic] = dataclasses.replace(arrivals[topic], inferred=inferred.grown)
             outlooks[topic] = self._outlook(topic, progress[topic], arrivals[topic], cuts[topic], inferred)
@@ -92,6 +102,26 @@ class Starts:
             ):
                 self._options.report(TopicRecreated(topic))
         return partitions, outlooks
+
+    def _cuts(self, topic_ids: Mapping[str, str]) -> dict[str, Cuts]:
+        """A log that stays down must not keep the group from starting. `Lookout` goes on trying."""
+        found: dict[str, Cuts] = {}
+
+        def read() -> None:
+            found.update(self._cut_logs.read(topic_ids))
+            for cuts in found.values():
+                if cuts.outage is not None:
+                    raise cuts.outage
+
+        def is_outage(error: Exception) -> bool:
+            return any(error is cuts.outage for cuts in found.values())
+
+        try:
+            retry.retrying(read, _HISTORY_PATIENCE, is_outage)
+        except KafkaException as error:
+            if not is_outage(error):
+                raise
+        return found
 
     def _infer(self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts) -> Inferred:
         skipped = () if arrivals.reads_everything else range(arrivals.first_count)

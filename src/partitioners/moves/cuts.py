@@ -12,11 +12,19 @@ _MOST_PARTITIONS = 1_000_000
 
 
 class Cuts:
-    def __init__(self, cuts: Sequence[Cut] = (), topic_id: str = "", problem: str | None = None) -> None:
+    def __init__(
+        self,
+        cuts: Sequence[Cut] = (),
+        topic_id: str = "",
+        problem: str | None = None,
+        outage: Exception | None = None,
+    ) -> None:
         """An earlier topic of the same name may have left cuts in the log."""
         self._cuts = {cut.offset: cut for cut in cuts if not ids_differ(cut.topic_id, topic_id)}
         #: Why there may be more than these, with the cure.
         self.problem = problem
+        #: Why the log could not be read this time. That may pass by itself.
+        self.outage = outage
 
     def __bool__(self) -> bool:
         return bool(self._cuts)

@@ -18,31 +18,37 @@ _MOST_CHECKS = 16
 class Wait:
     """Offsets that the group has to reach. Many partitions share one mapping, so it is never changed."""
 
-    def __init__(self, after: Mapping[int, int], partitions: Collection[int]) -> None:
-        self.aim_at(after, partitions)
+    def __init__(self, after: Mapping[int, int], partitions: Collection[int], own: int) -> None:
+        """The records of its `own` partition are in order anyway."""
+        self._partitions, self._own = partitions, own
+        self._aim_at(after)
 
-    def aim_at(self, after: Mapping[int, int], partitions: Collection[int]) -> None:
-        self.after, self._partitions = after, partitions
-        self._rest = iter(partitions)
+    def _aim_at(self, after: Mapping[int, int]) -> None:
+        self.after, self._rest = after, iter(self._partitions)
         self._next = next(self._rest, None)
 
     def is_over(self, progress: Progress) -> bool:
         """It is asked at every turn of the loop, so it goes on from where it stopped."""
-        while self._next is not None and progress(self._next) >= self.after[self._next]:
+        while self._next is not None and (
+            self._next == self._own or progress(self._next) >= self.after[self._next]
+        ):
             self._next = next(self._rest, None)
         return self._next is None
 
     def unmet(self, progress: Progress) -> dict[int, int]:
         if self.is_over(progress):
             return {}
-        return {each: self.after[each] for each in self._partitions if progress(each) < self.after[each]}
+        return {each: self.after[each] for each in self._others() if progress(each) < self.after[each]}
 
     def lower_to(self, ends: Mapping[int, int]) -> dict[int, int]:
         """Ask for nothing beyond these ends, and return the offsets that did."""
-        beyond = {n: self.after[n] for n in self._partitions if self.after[n] > ends.get(n, math.inf)}
+        beyond = {n: self.after[n] for n in self._others() if self.after[n] > ends.get(n, math.inf)}
         if beyond:
-            self.aim_at({**self.after, **{n: ends[n] for n in beyond}}, self._partitions)
+            self._aim_at({**self.after, **{n: ends[n] for n in beyond}})
         return beyond
+
+    def _others(self) -> list[int]:
+        return [each for each in self._partitions if each != self._own]
 
 
 class Stop(Wait):
@@ -51,8 +57,7 @@ class Stop(Wait):
     def __init__(
         self, partition: int, offset: int, after: Mapping[int, int], cause: Cause, name: Hashable = None
     ) -> None:
-        # Its own partition's records are in order anyway.
-        super().__init__(after, [each for each in after if each != partition])
+        super().__init__(after, after, partition)
         self.offset, self.cause = offset, cause
         #: What tells it from other fences, wherever it stands.
         self.name = name
@@ -65,7 +70,7 @@ class _Check(Wait):
     """Once the lower partitions have reached what a survey found, so may this one."""
 
     def __init__(self, partition: int, survey: Survey) -> None:
-        super().__init__(survey.ends, range(partition))
+        super().__init__(survey.ends, range(partition), partition)
         self.own_end, self.started_at = survey.own_ends[partition], survey.started_at
 
 

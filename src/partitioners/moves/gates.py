@@ -82,8 +82,15 @@ class Gates:
         self._forget()
 
     def stand(self, fences: Iterable[Standing]) -> None:
-        """Those that are known already are left as they are."""
-        new = {fence[:2]: fence for fence in fences if fence[:2] not in self._standing}
+        """A known one stays as it is, unless it has moved on.
+
+        A time does so where records with earlier timestamps land after it was looked up. Members that kept
+        different offsets for it could wait for each other without seeing why.
+        """
+        new = {fence[:2]: fence for fence in fences if self._is_news(fence)}
+        for gate in self.own.values() if new.keys() & self._standing.keys() else ():
+            for stop in [stop for stop in gate.stops if stop.name in new]:
+                gate.remove(stop)
         self._standing |= new
         self._place(new.values(), self.own.values())
 
@@ -181,6 +188,11 @@ class Gates:
         gate.head = None
         return True
 
+    def _is_news(self, fence: Standing) -> bool:
+        if (known := self._standing.get(fence[:2])) is None:
+            return True
+        return fence.cause == "time" and any(at > known.after.get(n, 0) for n, at in fence.after.items())
+
     def _forget(self) -> None:
         self._heads, self._surveyed = {}, None
         self._passed.clear()
@@ -199,7 +211,7 @@ class Gates:
                 self.has_waited = True
                 for gate in gates:
                     if (start := fence.starts.get(gate.partition)) is not None:
-                        gate.add(Stop(gate.partition, start, fence.after, fence.cause))
+                        gate.add(Stop(gate.partition, start, fence.after, fence.cause, fence[:2]))
 
     def _awaited(self) -> set[int]:
         """The partitions that ours wait for, and those that these are known to wait for."""
