@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from partitioners.cluster import groups, offsets
+from confluent_kafka import KafkaException
+
+from partitioners.cluster import groups, offsets, retry
 from partitioners.cluster.offsets import Position
-from partitioners.cluster.side import SideClient
+from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.moves.asking import Group, some
 
 _OBEYS_FENCES = re.compile(r"kp1:(\d{1,19}):0\d+:")
@@ -26,13 +28,13 @@ class Readers:
         self._while_empty: dict[str, Mapping[int, int]] = {}
         self._self_assigned: set[str] = set()
         self._forbidden: set[str] = set()
-        self._unchecked = 0
+        self._unchecked: set[str] = set()
 
     def find(self) -> list[Group]:
         listed = groups.listed(self._side)
         unknown = listed.keys() - self._unrelated - self._clients.keys()
         stopped = sorted(name for name in unknown - self._forbidden if not listed[name])
-        self._unchecked += len(stopped[_MOST_STOPPED:])
+        self._unchecked.update(stopped[_MOST_STOPPED:])
         self._unrelated.update(stopped[_MOST_STOPPED:])
         asked = {name for name in listed if listed[name]}.union(stopped[:_MOST_STOPPED]) - self._forbidden
         described = groups.members(self._side, asked, self._topic)
@@ -57,7 +59,7 @@ class Readers:
         if not groups.are_all_listed(self._side):
             found.append("Without Describe on the cluster, groups that you may not describe are invisible.")
         if self._unchecked:
-            found.append(f"{self._unchecked:,} groups with no members were not checked for commits.")
+            found.append(f"{len(self._unchecked):,} groups with no members were not checked for commits.")
         return found
 
     def close(self) -> None:
@@ -66,7 +68,16 @@ class Readers:
 
     def _group(self, name: str, members: groups.Members | None) -> Group | None:
         is_assigned = members is not None and bool(members.assigned)
-        positions = self._positions(name)
+        try:
+            # A login can outlast the first try, where many are made at once.
+            positions = retry.retrying(
+                lambda: self._positions(name), 2 * TIMEOUT, lambda error: isinstance(error, KafkaException)
+            )
+        except KafkaException:
+            if members is not None or name in self._while_empty:
+                raise
+            positions = {}
+            self._unchecked.add(name)
         if not positions and not is_assigned:
             self._unrelated.add(name)
             self._clients.pop(name).close()
