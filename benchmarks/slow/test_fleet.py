@@ -15,7 +15,7 @@ import pytest
 from confluent_kafka import Consumer, murmur2
 
 from partitioners import admin
-from tests.support.broker import Broker, free_ports, wait_until
+from tests.support.broker import Broker, free_ports
 from tests.support.fleet import MOVED, SECONDS_BETWEEN_RECORDS, UNMOVED, Fleet
 from tests.support.node import HOST
 from tests.support.proxy import CountingProxy
@@ -55,7 +55,7 @@ def topic(kafka):
 @contextlib.contextmanager
 def plain_group(kafka, topic, commit_interval):
     config = {"bootstrap.servers": kafka.bootstrap, "group.id": topic, "auto.offset.reset": "earliest"}
-    over = threading.Event()
+    assigned, over = threading.Event(), threading.Event()
 
     def consume():
         while not over.is_set():
@@ -63,10 +63,10 @@ def plain_group(kafka, topic, commit_interval):
 
     consumer = Consumer(config | {"auto.commit.interval.ms": 1000 * commit_interval})
     with contextlib.closing(consumer), ThreadPoolExecutor(1) as pool:
-        consumer.subscribe([topic])
+        consumer.subscribe([topic], on_assign=lambda *_: assigned.set())
         consuming = pool.submit(consume)
         try:
-            wait_until(consumer.assignment)
+            assert assigned.wait(60)
             yield
         finally:
             over.set()
