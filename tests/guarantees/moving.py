@@ -46,7 +46,7 @@ class Site:
         settings = self.topic.servers | (rule or {})
         started = tool.Command(settings, command, self.topic.name, "--yes", *arguments)
         self._cleanup.enter_context(started)
-        self._cleanup.callback(lambda: print(*started.words[:2], started.said().partition("{")[0]))
+        self._cleanup.callback(lambda: print(*started.words[:2], started.said().partition('"plan"')[0]))
         return started
 
     def command(self, *arguments, rule=None):
