@@ -11,7 +11,14 @@ from partitioners import testing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ON_THE_REAL_BROKER = {"clients.md", "consumer.md", "moving-keys.md"}
+ON_THE_REAL_BROKER = {
+    "clients.md",
+    "consumer.md",
+    "moving-keys.md",
+    "kafka-to-kafka.md",
+    "parking.md",
+    "stores.md",
+}
 
 
 def examples(page):

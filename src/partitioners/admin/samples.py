@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from partitioners._native.schedule.headers import headers_of
+from partitioners._native.schedule.messages import headers_of
 from partitioners.analysis.planning import Moved
 from partitioners.analysis.where import spreads_empty_keys
 from partitioners.cluster.tails import SpanReader

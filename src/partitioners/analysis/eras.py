@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from confluent_kafka import Message
 
-from partitioners._native.schedule.headers import headers_of
+from partitioners._native.schedule.messages import headers_of
 from partitioners.cluster import logs, topics
 from partitioners.cluster.side import SideClient, required
 from partitioners.errors import ConfigError

@@ -48,7 +48,8 @@ class Dispatcher:
         self.ownership.step(moment, may_ask=not is_polling)
         had_failures = self._failures.step(moment)
         self._failures.fate.step(moment)
-        scheduler.is_held = self._is_suspended or bool(self._parts.identities.heard)
+        is_unsure = bool(self._parts.identities.heard)
+        scheduler.is_held = self._is_suspended or is_unsure or self._commits.is_backed_up
         if self._options.commits_first and not is_polling:
             self._commit_and_hand()
         scheduler.rouse()

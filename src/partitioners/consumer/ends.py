@@ -137,4 +137,5 @@ class Ends:
 
 def _is_done(partition: Partition, end: int) -> bool:
     is_unsettled = partition.is_in_doubt or partition.is_astray or partition.is_superseded
+    is_unsettled |= partition.is_fenced  # its progress may never be committed
     return not (is_unsettled or partition.records or partition.tracker.offset < end)

@@ -122,6 +122,8 @@ class Failures:
         if isinstance(error, Reject):
             return self.fate.set_aside(job, error)
         is_stores, strikes = isinstance(error, StoreUnavailable), record.strikes
+        if first.offset == partition.failed_before and not is_stores:  # which says nothing of an outage
+            return self.fate.set_aside(job, error)
         first.runs_alone |= not is_stores
         self.outages.on_failure(
             (job.queue, first.lane), record, job.serial, self._counts, now, is_fresh=is_stores

@@ -1,7 +1,7 @@
 """What happens to a record that is out of retries."""
 
 from collections.abc import Callable, Collection
-from typing import Protocol, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 from partitioners._native.schedule.queues import Job
 from partitioners.consumer.partition import Partition
@@ -12,7 +12,20 @@ OnRefusal: TypeAlias = Callable[[Job, BaseException], None]
 
 
 class Fate(Protocol):
-    """Its calls come from the polling thread."""
+    """Its calls come from the polling thread, but for `catch_up` and `parked`."""
+
+    #: How many of the records that the scheduler counts as set aside are parked ones.
+    records_parked: int
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has work that `until_end` waits for."""
+
+    def catch_up(self) -> None:
+        """Learn what other members have set aside so far, before their commits open a gate."""
+
+    def parked(self) -> list[dict[str, Any]]:
+        """Describe the keys that are parked."""
 
     def set_aside(self, job: Job, cause: BaseException) -> None:
         """Take over a job, and give it back to the scheduler in the end, or to `OnRefusal`."""
@@ -34,6 +47,17 @@ class Stop:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
+        self.records_parked = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return False
+
+    def catch_up(self) -> None:
+        pass
+
+    def parked(self) -> list[dict[str, Any]]:
+        return []
 
     def set_aside(self, job: Job, cause: BaseException) -> None:
         offset, partition = job.entries[0].offset, cast(Partition, job.queue)

@@ -46,7 +46,7 @@ class Membership:
             on_lost=self._guarded(functools.partial(self._on_revoke, commit=False)),
         )
 
-    def rejoin_if_fenced(self, now: float) -> None:
+    def rejoin_if_needed(self, now: float) -> None:
         """Usually a revocation is on its way. If not, a late claim fenced us, and a rejoin mends that."""
         if self._starts.placements.has_erred(now):
             self._rejoin()

@@ -50,6 +50,8 @@ class Partition(Queue):
         self.epoch = 0
         self.stored_leader_epoch: int | None = None
         self.is_fenced = False
+        #: In a replay, the offset of the record that has used up its retries already.
+        self.failed_before: int | None = None
 
     @property
     def may_fetch(self) -> bool:

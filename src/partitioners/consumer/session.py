@@ -135,7 +135,8 @@ class Session:
             Ends(client, side, options, identities, patterns, gatekeeper) if until_end else None
         )
         cut_logs, growths = CutLogs(side), Growths(side, options)
-        self._surveys = closing.enter_context(contextlib.closing(Surveys(side, options, gatekeeper)))
+        self._surveys = Surveys(side, options, gatekeeper, fate.catch_up)
+        closing.callback(self._surveys.close)
         self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs, growths)
         closing.callback(self._lookout.close)
         self._intake = Intake(parts, troubles, patterns, gatekeeper)
@@ -174,7 +175,7 @@ class Session:
             if now >= chores_at + (_CHORES_EVERY if now < busy_at + _DOZE else _DOZE):
                 chores_at = now
                 self._do_chores(now)
-            interval = min(self._options.commit_interval, _COMMITS_IN_FLUX if is_in_flux else math.inf)
+            interval = min(self._commits.interval, _COMMITS_IN_FLUX if is_in_flux else math.inf)
             if now >= committed_at + max(interval, _CHORES_EVERY) and not self.stopping.is_asked:
                 committed_at = now
                 self._commits.soon()
@@ -197,7 +198,8 @@ class Session:
         self._surveys.step(now)
         self._intake.rooms.put_back_stalled()
         self._dispatcher.time_out()
+        fate = self._failures.fate
         self._status.update(self._client, list(self._partitions.values()), self._gatekeeper, now)
-        if self._ends is not None and self._ends.are_reached(self._partitions):
+        if self._ends is not None and self._ends.are_reached(self._partitions) and not fate.is_busy:
             self.stopping.ask()
-        self._membership.rejoin_if_fenced(now)
+        self._membership.rejoin_if_needed(now)

@@ -1,7 +1,7 @@
 """Asks the cluster, off the polling thread, how far a topic's partitions and the group have come."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import cast
 
@@ -26,7 +26,11 @@ _OFFSETS = {
 class Surveys:
     """Asks only while a partition waits, is due to settle, or stays paused."""
 
-    def __init__(self, side: SideClient, options: Options, gatekeeper: Gatekeeper) -> None:
+    def __init__(
+        self, side: SideClient, options: Options, gatekeeper: Gatekeeper, catch_up: Callable[[], None]
+    ) -> None:
+        """A record that is committed may only be parked, so `catch_up` ends each survey."""
+        self._catch_up = catch_up
         self._side, self._options, self._gatekeeper = side, options, gatekeeper
         self._heads = Heads(side)
         self._thread = ThreadPoolExecutor(1, "partitioners-survey")
@@ -74,7 +78,8 @@ class Surveys:
                 read = steps.send(self._answer(topic, read))
         except StopIteration as last:
             found: Survey = last.value
-            return found
+        self._catch_up()
+        return found
 
     def _answer(self, topic: GatedTopic, read: Read) -> Answer:
         if read.what == "heads":
