@@ -122,7 +122,7 @@ class Failures:
         if isinstance(error, Reject):
             return self.fate.set_aside(job, error)
         is_stores, strikes = isinstance(error, StoreUnavailable), record.strikes
-        if first.offset == partition.failed_before and not is_stores:  # which says nothing of an outage
+        if first.offset == cast(Partition, job.queue).failed_before and not is_stores:  # no sign of an outage
             return self.fate.set_aside(job, error)
         first.runs_alone |= not is_stores
         self.outages.on_failure(
