@@ -3,7 +3,14 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_INVALID,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from confluent_kafka.admin import OffsetSpec
 
 from partitioners.cluster import topics
@@ -87,6 +94,10 @@ def _listed(side: SideClient, topic: str, numbers: Collection[int], which: Offse
         request_timeout=TIMEOUT,
     )
     answers = required(side.results(asked, TIMEOUT))
+    for each, found in answers.items():
+        if found.offset == OFFSET_INVALID:  # librdkafka gives that, and no error, if the request failed
+            side.cached_counts.pop(topic, None)
+            raise topics.unavailable(f"the leader of {topic} [{each.partition}] did not answer")
     return {each.partition: Stamped(found.offset, found.timestamp) for each, found in answers.items()}
 
 
