@@ -110,7 +110,7 @@ class TestPlainGroups:
     def test_one_that_never_catches_up_is_named_and_the_topic_is_not_grown(self):
         world = World()
         world.group("billing", {0: 10, 1: 3})
-        assert "'billing' to catch up on partitions 1" in world.change(count=4).reason
+        assert "'billing' to catch up on partition 1" in world.change(count=4).reason
         assert (world.kinds, len(world.highs)) == ([], 2)
 
     @pytest.mark.parametrize("how", [{"obeys_fences": True}, {"is_running": False}, {}])

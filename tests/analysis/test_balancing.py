@@ -96,12 +96,19 @@ def test_a_new_tenant_disturbs_few_of_the_pins():
 
 
 def test_idle_pins_go_with_the_next_change_unless_kept():
-    idle = {b"gone": (1,), b"vip": (2,), b"tenant0": (JAVA.partition("tenant0", 12),)}
+    idle = {b"gone": (1,), b"vip": (2,)}
     assert not plan(equal(50_000, 30_000), 12, idle).moves
     result = plan(equal(60, 30_000), 12, idle, keep=[b"vip"])
     assert result.pins[b"vip"] == (2,)
     assert kinds(result)[b"gone"] == "unpin"
-    assert result.pins.get(b"tenant0") != idle[b"tenant0"]
+
+
+def test_a_busy_key_keeps_a_pin_to_the_place_that_it_has_anyway():
+    at_home = {b"tenant%d" % n: (JAVA.partition(f"tenant{n}", 12),) for n in range(60)}
+    result = plan(equal(60, 30_000), 12, at_home)
+    assert result.moves
+    assert all(move.old != move.new for move in result.moves)
+    assert result.pins.keys() == at_home.keys()
 
 
 def test_pins_do_not_pile_up_as_tenants_come_and_go():

@@ -270,6 +270,14 @@ def test_a_plan_starts_from_the_stored_rule(changed, run):
     assert (status, "from the stored rule over 4" in out, "Keep the stored rule" in out) == (0, True, True)
 
 
+def test_a_plan_suggests_the_most_even_rule_and_points_to_balance(site, run):
+    site.cut(JAVA, 4)
+    crowded = [key for key in KEYS if murmur2(key, 4) == 0]
+    site.write(crowded, murmur2, 4)
+    assert site.plan().recommended == "consistent_random"
+    assert f"partitioners balance {site.topic}" in run("plan", "--topic", site.topic)[1]
+
+
 def test_a_plan_keeps_the_stored_routing(site):
     site.cut(JAVA | {"partitioner.route.by": "prefix"}, 4)
     site.write([b"acme:%d" % number for number in range(50)], lambda _, count: murmur2(b"acme", count), 4)

@@ -55,6 +55,29 @@ def test_a_topic_is_stored_changed_grown_and_shown(run, stage, tmp_path):
     ]
 
 
+def test_refusals_name_a_cure_that_works(run, stage, capsys):
+    assert "no stored rule yet" in run("apply", "-Xpartitioner.pins=k=1")[2]
+    stage.apply(CRC32)
+    assert "has: -X partitioner=consistent_random" in run("apply", "-Xpartitioner.pins=k=1")[2]
+    assert f"apply {stage.topic} -n 3" in run("grow", "--to", 3)[2]
+    too_long = stage.broker.create_topic(1, stage.topic.ljust(240, "x"))
+    for topic, cause in (too_long, "up to 239"), (f"{stage.topic}.placement", "is the placement topic"):
+        assert commands.run(["apply", topic, "-b", stage.broker.bootstrap, "-Xpartitioner=java", "-y"]) == 2
+        out, err = capsys.readouterr()
+        assert (out, cause in err) == ("", True)
+
+
+def test_an_aborted_growth_says_what_remains_in_lines_that_a_pipe_gets_whole(run, stage, monkeypatch):
+    monkeypatch.delenv("COLUMNS")
+    stage.apply(CRC32)
+    stage.lease("pod-7", 60_000)
+    last = run("grow", "--to", 6, "--yes", "--timeout", 1)[1].splitlines()[-1]
+    assert last.startswith("Aborted")
+    assert "the producer 'pod-7'" in last
+    assert "partitions that were added remain" in last
+    assert " \n" not in run("show")[1]
+
+
 def test_an_abort_has_status_1_and_stored_text_stays_text(run, stage):
     stage.apply(CRC32)
     stage.lease("\x1b[2J[bold]", 60_000)
@@ -92,7 +115,6 @@ def test_a_signal_aborts_the_change(stage, ending, status):
         (["--timeout", "0"], "not in the range"),
         (["--timeout", "nan"], "from 1 to 3600"),
         (["-Xpartitioner=jav"], "Did you mean 'java'"),
-        (["-Xpartitioner.pins=a=1"], "'partitioner' is required"),
     ],
 )
 def test_bad_input_is_refused_before_connecting(capsys, more, message):

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shlex
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,16 +18,18 @@ from partitioners.analysis.growing import is_compacted
 from partitioners.analysis.planning import Moved
 from partitioners.cluster.topics import ids_differ
 from partitioners.moves import cutting
-from partitioners.moves.asking import Group, Groups, ReadLog, Watermarks, some
+from partitioners.moves.asking import Group, Groups, ReadLog, Watermarks
 from partitioners.moves.changes import CHANGES, LONGEST_TIMEOUT_MS, Changes, Cut, rule_of
 from partitioners.moves.plain_groups import is_waited_for
 from partitioners.moves.roster import Roster
+from partitioners.moves.wording import named
 from partitioners.settings import assignments, values
 from partitioners.settings.names import split
 from partitioners.strategies import Placement
 from partitioners.strategies.settings import Settings
 
 log = logging.getLogger("partitioners")
+_ADDED_REMAIN = "The partitions that were added remain, and stay empty until you run this again"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class ChangePlan:
     sampled: int
     #: None where there are no records to measure it on, or a rule keeps no order.
     moved: Moved | None = None
+    #: Whether both rules do.
+    keeps_order: bool = True
     #: How many have a lease.
     producers: int = 0
     #: The running groups of other clients.
@@ -86,8 +91,10 @@ def apply(
     not lift the one for a writer with no lease. If it is interrupted it aborts the change, and raises again.
     """
     _check_arguments(partitions, timeout, assign_timeout, ignore_groups)
-    rule = rule_in(settings, topic)
+    is_partial = _lacks_strategy(settings)
+    rule = None if is_partial else rule_in(settings, topic)
     with Driver(topic, settings, progress) as driver:
+        placements.check_manageable(driver.side, topic)
         changes, warnings = _read_changes(driver, timeout)
         cut = changes.cut
         if base is not None and (cut is None or cut.offset != base):
@@ -95,6 +102,11 @@ def apply(
         if cut is None:
             first = _first_placement(driver, rule, partitions)
             return _store(driver, first, warnings, force=force, confirm=confirm, by=by)
+        if is_partial:
+            raise ValueError(
+                "the settings must give the whole rule, with its 'partitioner'. Start from the one that "
+                f"{topic!r} has: {as_arguments(cut.placement.settings)}"
+            )
         count = partitions or min(cut.placement.partitions, driver.found.count)
         new = Placement(rule or cut.placement.settings, count, topic)
         if new == cut.placement and not ids_differ(cut.topic_id, driver.topic_id):
@@ -125,6 +137,16 @@ def rule_in(settings: Mapping[str, Any], topic: str) -> dict[str, Any] | None:
     # A managed producer's file may be given for its connection, with a rule on top.
     rule = {name: v for name, v in settings.items() if str(name).strip().lower() != "partitioner.lease.ms"}
     return None if Settings(rule).choice_for(topic).is_managed else rule
+
+
+def as_arguments(settings: Mapping[str, Any]) -> str:
+    """Return a rule as it is typed on the command line."""
+    return " ".join("-X " + shlex.quote(f"{name}={value}") for name, value in settings.items())
+
+
+def _lacks_strategy(settings: Mapping[str, Any]) -> bool:
+    source, own, _ = split(settings)
+    return source is None and bool(own) and "topics" not in own
 
 
 def _check_arguments(partitions: int | None, timeout: float, assign: float, ignored: Collection[str]) -> None:
@@ -200,8 +222,7 @@ def _plan(driver: Driver, change: cutting.Change, warnings: list[str], *, force:
     with _unless(force, warnings):
         evidence.check_placeable(sample.records, old, new)
     with _unless(change.ignore_unleased, warnings):
-        has_leases = roster.any_within(2 * evidence.FRESH_MS / 1000)
-        warnings += evidence.check_leased(sample.records, cut, old, roster.opened_at_ms, has_leases)
+        warnings += evidence.check_leased(sample.records, cut, old, roster)
     if not new.keeps_order:
         warnings.append("The new rule keeps no order for a key.")
     if "partitioner.pins" in cut.placement.settings.keys() - change.new.settings.keys():
@@ -209,7 +230,7 @@ def _plan(driver: Driver, change: cutting.Change, warnings: list[str], *, force:
     driver.say("Looking for consumer groups")
     groups: list[Group] = driver.ask(Groups())
     if unknown := sorted(set(change.ignore_groups) - {group.name for group in groups}):
-        warnings.append(f"The ignored groups {some(unknown)} do not read this topic.")
+        warnings.append(f"This topic is not read by the ignored {named('group', unknown)}.")
     moved, sampled = samples.moved(sample, old, new)
     plain = [group for group in groups if not group.obeys_fences]
     return ChangePlan(
@@ -219,6 +240,7 @@ def _plan(driver: Driver, change: cutting.Change, warnings: list[str], *, force:
         partitions=change.count,
         sampled=sampled,
         moved=moved,
+        keeps_order=old.keeps_order and new.keeps_order,
         producers=len(roster.live()),
         waits_for=[group.name for group in groups if is_waited_for(group, change.ignore_groups)],
         fenced_groups=[group.name for group in groups if group.obeys_fences],
@@ -237,16 +259,23 @@ def _carry_out(driver: Driver, change: cutting.Change) -> Outcome:
         decision = driver.run(machine.run())
     except BaseException as error:
         if not machine.has_proposed:
+            if machine.has_grown:
+                log.warning("%r: no key moved. %s", driver.topic, _ADDED_REMAIN)
             raise
         driver.mute()  # the failure may be the callback's
         decision = _abort(driver, machine, error)
         if not isinstance(error, KafkaException | ConnectionError):
-            log.warning("%r: the change was interrupted, and is %s", driver.topic, decision.status)
+            ending = _with_growth(decision.status, machine) if decision.cut is None else decision.status
+            log.warning("%r: the change was interrupted, and is %s", driver.topic, ending)
             raise
     if decision.cut is None or machine.proposal is None:
-        return Outcome("aborted", decision.reason)
+        return Outcome("aborted", _with_growth(decision.reason, machine))
     held_ms = max(decision.cut.at_ms - machine.proposal.at_ms, 0)
     return Outcome("cut", cut=decision.cut.offset, held_ms=held_ms)
+
+
+def _with_growth(text: str, machine: cutting.Cutting) -> str:
+    return f"{text}. {_ADDED_REMAIN}" if machine.has_grown else text
 
 
 def _abort(driver: Driver, machine: cutting.Cutting, cause: BaseException) -> cutting.Decision:

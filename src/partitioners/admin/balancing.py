@@ -23,8 +23,9 @@ from partitioners.analysis.eras import History
 from partitioners.analysis.where import CLIENTS
 from partitioners.errors import MetadataError
 from partitioners.moves import reach
-from partitioners.moves.asking import Watermarks, between, some
+from partitioners.moves.asking import Watermarks, between
 from partitioners.moves.changes import LONGEST_TIMEOUT_MS, Cut
+from partitioners.moves.wording import named
 from partitioners.settings import pins, values
 from partitioners.settings.names import split
 from partitioners.strategies import Placement
@@ -204,7 +205,7 @@ class _Balancer:
         assert outcome.status != "stored"
         warnings = planned.warnings + (outcome.plan.warnings if outcome.plan else [])
         if outcome.plan and (stopped := outcome.plan.stopped_groups):
-            warnings.append(f"The groups {some(stopped)} of other clients are stopped, and get no promise.")
+            warnings.append(f"No promise is made to the stopped {named('group', stopped)}.")
         return replace(
             planned, status=outcome.status, reason=outcome.reason, outcome=outcome, warnings=warnings
         )
@@ -262,8 +263,9 @@ class _Balancer:
         if not (names := balance_lag.lagging(driver, sources, most, self.options.ignore_groups)):
             return planned
         reason = (
-            f"the groups {some(names)} are over {most:g} s behind on partitions that keys would leave, and "
-            "other keys would stall until they catch up. Wait, raise --max-lag, or pass --ignore-group"
+            f"the {named('group', names)} {'is' if len(names) == 1 else 'are'} over {most:g} s behind on "
+            "partitions that keys would leave, and other keys would stall behind that backlog. "
+            "Wait, raise --max-lag, or pass --ignore-group"
         )
         return replace(planned, status="lagging", reason=reason)
 

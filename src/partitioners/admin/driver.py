@@ -19,18 +19,14 @@ from partitioners.cluster.side import SideClient, required
 from partitioners.cluster.tails import SpanReader, Tail
 from partitioners.moves import asking, leases
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Cut, Entry, Propose, RollCall, placement_topic
+from partitioners.moves.cutting import OUTLIVED
 
 T = TypeVar("T")
 #: Called with a line of text whenever what is happening changes.
 Progress: TypeAlias = Callable[[str], object]
 # How many records are read to count markers, and, while keys are held, to find one that moves.
 _MOST_COUNTED, _MOST_SEARCHED = 200_000, 20_000
-_STEPS = {
-    Propose: "Proposing the change",
-    Cut: "Writing the cut",
-    Abort: "Aborting",
-    RollCall: "Calling the roll",
-}
+_STEPS = {Propose: "Proposing the change", Cut: "Writing the cut", Abort: "Aborting the change"}
 
 
 class Driver:
@@ -140,6 +136,9 @@ class Driver:
             partition, key = LEASES, leases.KEY
         else:
             partition, key = CHANGES, uuid.uuid4().hex.encode()
+        if isinstance(entry, Abort) and entry.reason == OUTLIVED:
+            self.say(f"Aborting an earlier change: {OUTLIVED}")
+        elif type(entry) in _STEPS:
             self.say(_STEPS[type(entry)])
         try:
             return logs.append(self.side, placement_topic(self.topic), partition, key, entry.encode())

@@ -8,7 +8,8 @@ import pyarrow as pa
 from partitioners.admin.samples import Homes, Seen
 from partitioners.analysis.writers import find_writers
 from partitioners.moves.changes import Cut
-from partitioners.moves.cutting import UNLEASED_CURE
+from partitioners.moves.roster import Roster, unleased_cure
+from partitioners.moves.wording import counted
 
 #: A writer whose last record is younger than this is taken to be running.
 FRESH_MS = 30_000
@@ -54,20 +55,20 @@ def check_placeable(records: Sequence[Seen], old: Homes, new: Homes) -> None:
                 ) from None
 
 
-def check_leased(records: Sequence[Seen], cut: Cut, homes: Homes, now_ms: int, has_leases: bool) -> list[str]:
+def check_leased(records: Sequence[Seen], cut: Cut, homes: Homes, roster: Roster) -> list[str]:
     """Check the records since the cut for a writer with no lease. Return any warnings."""
     since = [s for s in records if s.partition >= len(cut.ends) or s.offset >= cut.ends[s.partition]]
     misplaced = homes.misplaced(since) if homes.keeps_order else []
+    has_leases = roster.any_within(2 * FRESH_MS / 1000)
     suspects = misplaced if has_leases else since
-    fresh = [seen for seen in suspects if abs(now_ms - seen.at_ms) < FRESH_MS]
+    fresh = [seen for seen in suspects if abs(roster.opened_at_ms - seen.at_ms) < FRESH_MS]
     if fresh:
         names = _writers(misplaced, homes.count)
-        sign = (
-            "are not where the stored rule puts them" if has_leases else "came while no producer had a lease"
-        )
+        sign = "did not follow the stored rule" if has_leases else "came while no producer had a lease"
         raise ValueError(
-            f"a writer has no lease: {len(fresh):,} record(s) of the last {FRESH_MS // 1000} s {sign}"
-            f"{' (it places as ' + ' and '.join(names) + ')' if names else ''}. {UNLEASED_CURE}"
+            f"a writer has no lease: {counted(len(fresh), 'record')} of the last {FRESH_MS // 1000} s "
+            f"{sign}{' (it places as ' + ' and '.join(names) + ')' if names else ''}. "
+            + unleased_cure(roster.live())
         )
     if not misplaced:
         return []

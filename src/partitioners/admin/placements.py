@@ -13,8 +13,11 @@ from partitioners.cluster.side import SideClient
 from partitioners.errors import MetadataError, reason_for
 from partitioners.moves.changes import placement_topic
 from partitioners.moves.leases import LONGEST_MS
+from partitioners.moves.wording import counted
 
 PARTITIONS = 2
+_SUFFIX = placement_topic("")
+_LONGEST_NAME = 249 - len(_SUFFIX)
 _LAG = "min.compaction.lag.ms"
 # Changes have keys of their own and stay. Leases share one, and go once none can be running.
 _NEEDED = {
@@ -41,6 +44,20 @@ def exists(side: SideClient, topic: str) -> bool:
     return reply.error is None
 
 
+def check_manageable(side: SideClient, topic: str) -> None:
+    if len(topic) > _LONGEST_NAME:
+        raise ValueError(
+            f"a managed topic's name can have up to {_LONGEST_NAME} characters, to leave room for "
+            f"{_SUFFIX!r}, and this one has {len(topic)}. Give its producers a strategy of their own, "
+            "or copy it to a topic with a shorter name"
+        )
+    # The name alone proves nothing: it may be somebody's own topic.
+    config = patiently(lambda: configs.of_topic(side, topic)) if topic.endswith(_SUFFIX) else None
+    if config and not dict(_wrong(config)):
+        owner = topic.removesuffix(_SUFFIX)
+        raise ValueError(f"{topic!r} is the placement topic that holds the rule of {owner!r}. Name that one")
+
+
 def create(side: SideClient, topic: str, replicas: int) -> None:
     name, theirs = placement_topic(topic), configs.of_topic(side, topic) or {}
     config = _NEEDED | _SEGMENTS | {n: v for n, v in theirs.items() if n == "min.insync.replicas"}
@@ -49,7 +66,7 @@ def create(side: SideClient, topic: str, replicas: int) -> None:
     except KafkaException as error:
         raise ValueError(
             f"{name!r} cannot be created: {error.args[0].str().rstrip('.')}. Have it created with "
-            f"{PARTITIONS} partitions, {replicas} replica(s) and {_listed(config)}"
+            f"{PARTITIONS} partitions, {counted(replicas, 'replica')} and {_listed(config)}"
         ) from error
     wait_for_leaders(side, name, 1)
 
@@ -73,8 +90,8 @@ def check(side: SideClient, topic: str, replicas: int) -> list[str]:
         warnings.append(f"Without DescribeConfigs, {name!r} cannot be checked for {_listed(_NEEDED)}.")
     if found.replicas < replicas:
         warnings.append(
-            f"{name!r} has {found.replicas} replica(s), and the topic has {replicas}. Producers stop when it "
-            "is down, so raise that with kafka-reassign-partitions.sh."
+            f"{name!r} has {counted(found.replicas, 'replica')}, and the topic has {replicas}. Producers "
+            "stop when it is down, so raise that with kafka-reassign-partitions.sh."
         )
     return warnings
 

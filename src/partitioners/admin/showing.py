@@ -16,6 +16,7 @@ from partitioners.moves.asking import FindLeases, Group, Groups, ReadLog, Waterm
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Changes, Cut, Entry, Propose
 from partitioners.moves.plain_groups import PlainGroups, is_waited_for
 from partitioners.moves.roster import OLDEST_MS, leases_in
+from partitioners.moves.wording import counted
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,7 @@ def _warnings(driver: Driver, changes: Changes, cut: Cut, now_ms: int) -> list[s
     if changes.malformed:
         offset, problem_text = next(iter(changes.malformed.items()))
         found.append(
-            f"{len(changes.malformed):,} record(s) in the log of changes are passed over, such as the one at "
-            f"offset {offset}: {problem_text}."
+            f"The log of changes has {counted(len(changes.malformed), 'record')} to be passed over, the "
+            f"first at offset {offset}: {problem_text}."
         )
     return found

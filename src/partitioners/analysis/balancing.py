@@ -204,13 +204,13 @@ class _ZonePlanner:
         return all(partition in self._zone for partition in (*homes, *pool))
 
     def _idle(self) -> set[bytes]:
-        """Return the pins that do nothing, and near the limit the lightest, which would keep new ones out."""
-        records, homes = self._whole.records, self._whole.homes
+        """Return the pins of quiet keys, and near the limit the lightest, which would keep new ones out."""
+        records = self._whole.records
         ours = [key for key, pool in self._pins.items() if len(pool) == 1 and self._is_ours(key)]
         surplus = max(len(self._pins) + _ROOM_FOR_NEW - MOST_PINS, 0)
         lightest = sorted(ours, key=lambda key: (records[key], key))[:surplus]
         cold = (key for key in ours if records[key] < _COLD * self._least)
-        return {*lightest, *cold, *(key for key in ours if self._pins[key][0] in homes.get(key, ()))}
+        return {*lightest, *cold}
 
     def _has_cooled(self, key: bytes) -> bool:
         load = max(self._whole.records[key], 2 * self._later.records[key])

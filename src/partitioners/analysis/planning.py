@@ -278,12 +278,10 @@ def _recommend(outcomes: dict[str, Outcome], suggested: list[str], current: str)
         rivals = [name for name in (STORED, "stable", current) if name in outcomes]
         moves = {name: moved.traffic for name in rivals if (moved := outcomes[name].moved)}
         return min(moves, key=moves.__getitem__)
+    if STORED in outcomes:
+        evenest = min(suggested, key=lambda name: outcomes[name].max_over_mean)
+        gains = outcomes[evenest].max_over_mean < outcomes[STORED].max_over_mean * suggestions.WORTHWHILE
+        return evenest if gains else STORED
     java = outcomes["java"].max_over_mean
     gains = "isolate" in suggested and outcomes["isolate"].max_over_mean < java * suggestions.WORTHWHILE
-    best = "isolate" if gains else "java"
-    if (
-        STORED in outcomes
-        and outcomes[best].max_over_mean >= outcomes[STORED].max_over_mean * suggestions.WORTHWHILE
-    ):
-        return STORED
-    return best
+    return "isolate" if gains else "java"

@@ -2,19 +2,20 @@
 
 import json
 import re
-import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from partitioners.admin import ChangePlan, balancing
+from partitioners.admin.applying import as_arguments
 from partitioners.admin.balancing import Balance
 from partitioners.admin.driver import Progress
 from partitioners.analysis.balancing import LEAST_GAIN, Balancing
 from partitioners.cli import display, moving, moving_reports, options
 from partitioners.cli.display import say
+from partitioners.moves.wording import counted
 from partitioners.settings import pins, values
 
 _WARNING = "bold yellow"
@@ -113,8 +114,8 @@ def _follow(results: Iterable[Balance], *, as_json: bool) -> None:
         if as_json:
             click.echo(json.dumps({"at": at, **_plain(result)}))
             continue
-        load = f"busiest {plan.before:.2f}" if plan and plan.verdict != "too_few" else ""
-        moves = f"{plan.after:.2f} after {len(plan.moves):,} move(s)" if plan and plan.moves else ""
+        load = f"busiest {plan.before:.2f} times the mean" if plan and plan.verdict != "too_few" else ""
+        moves = f"{plan.after:.2f} after {counted(len(plan.moves), 'move')}" if plan and plan.moves else ""
         figures = ", ".join(filter(None, [result.status, load, moves]))
         say(f"{at} {figures}" + f": {result.reason}" * bool(result.reason), wrap=False)
         if plan and result.status in ("cut", "planned"):
@@ -130,7 +131,7 @@ def _show_plan(result: Balance) -> None:
             f"the busiest partition has {plan.before:.2f} times the mean."
         )
         if plan.moves:
-            say(f"With {len(plan.moves):,} move(s) it would have had {plan.after:.2f}.")
+            say(f"With {counted(len(plan.moves), 'move')} it would have had {plan.after:.2f}.")
             _show_moves(result, plan)
         if plan.moves and plan.dominant is not None:
             say(
@@ -179,12 +180,8 @@ def _show_adoption(result: Balance) -> None:
             say(f"  {name}={result.new.settings[name]}", wrap=False)
     display.heading("Nothing was moved, because the topic is not managed")
     say("Giving those pins to running producers would reorder the keys. Store the rule that they follow:")
-    say(f"  partitioners apply {result.topic} -b HOST:PORT {_arguments(result.old.settings)}", wrap=False)
+    say(f"  partitioners apply {result.topic} -b HOST:PORT {as_arguments(result.old.settings)}", wrap=False)
     say("Then roll them to partitioner=managed, and run this again.")
-
-
-def _arguments(settings: Mapping[str, Any]) -> str:
-    return " ".join("-X " + shlex.quote(f"{name}={value}") for name, value in settings.items())
 
 
 def _where(partitions: tuple[int, ...]) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from partitioners.settings.values import shown
 _BAR = 40
 _MOST_BARS = 64
 _LONGEST_KEY = 56
+_UNWRAPPED = 10_000
 
 
 class _Console(Console):
@@ -27,7 +29,19 @@ class _Console(Console):
 
 
 def _console() -> Console:
-    return _Console(markup=False, highlight=False, emoji=False)
+    # Only a terminal, or COLUMNS, has a width to wrap at.
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _UNWRAPPED
+    return _Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def _print(content: Text | Table, *, wrap: bool = True) -> None:
+    console = _console()
+    if console.is_terminal:
+        console.print(content, soft_wrap=not wrap)
+        return
+    with console.capture() as drawn:
+        console.print(content, soft_wrap=not wrap)
+    console.out("\n".join(line.rstrip(" ") if wrap else line for line in drawn.get().splitlines()))
 
 
 def inert(text: str) -> str:
@@ -37,7 +51,7 @@ def inert(text: str) -> str:
 
 
 def say(text: str = "", *, style: str = "", wrap: bool = True) -> None:
-    _console().print(Text(inert(text), style), soft_wrap=not wrap)
+    _print(Text(inert(text), style), wrap=wrap)
 
 
 def heading(text: str) -> None:
@@ -55,7 +69,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         )
     for row in rows:
         grid.add_row(*(Text(inert(str(cell))) for cell in row))
-    _console().print(grid)
+    _print(grid)
 
 
 def key(data: bytes, longest: int = _LONGEST_KEY) -> str:

@@ -107,7 +107,8 @@ def grow(topic: str, to: int, yes: bool, force: bool, settings: Settings, as_jso
     if before is None:
         return _grow_unmanaged(topic, to, settings, yes=yes, force=force, as_json=as_json)
     if to <= before:
-        raise ValueError(f"{topic!r} has {before} partitions already, and a topic can only grow")
+        cure = f". To put its keys on fewer, run `partitioners apply {topic} -n {to}`" * (to < before)
+        raise ValueError(f"{topic!r} has {before} partitions already, and a topic can only grow{cure}")
     outcome = _change(topic, settings, yes=yes, as_json=as_json, partitions=to, force=force, by="grow", **how)
     if as_json:
         grown = {"topic": topic, "before": before, "after": to, "grown": outcome.status == "cut"}

@@ -12,7 +12,8 @@ from partitioners.analysis import Growth
 from partitioners.analysis.planning import Moved
 from partitioners.analysis.where import CLIENTS
 from partitioners.cli.display import heading, inert, say, table
-from partitioners.moves.asking import some
+from partitioners.moves.changes import placement_topic
+from partitioners.moves.wording import counted, named
 
 _WARNING = "bold yellow"
 _MOST_EVENTS, _MOST_PRODUCERS, _MOST_NAMES, _LONGEST_VALUE = 20, 50, 20, 120
@@ -34,24 +35,28 @@ class Steps:
 def plan(result: ChangePlan) -> None:
     if result.old is None:
         say(f"{result.topic}: store {_placement(result.new)}")
-        say(f"That was checked against its last {result.sampled:,} records.")
+        if result.sampled:
+            say(f"That was checked against its last {counted(result.sampled, 'record')}.")
     else:
         say(f"{result.topic}: from {_placement(result.old)} to {_placement(result.new)}")
         if result.moved is None:
-            say("What would move cannot be measured: it has no keyed records, or a rule keeps no order.")
+            why = (
+                "it has no recent keyed records" if result.keeps_order else "one of the rules keeps no order"
+            )
+            say(f"What would move cannot be measured: {why}.")
         else:
             _moved(result.moved, f"its last {result.sampled:,} keyed records")
-        say(f"{result.producers:,} managed producer(s) will hold the keys that move.")
+        say(f"{counted(result.producers, 'managed producer')} will hold the keys that move.")
         if not result.waits_for:
             say("No running group of another client has to be waited for.")
     for names, text, style in (
-        (result.waits_for, "It will wait for these groups of other clients", ""),
-        (result.fenced_groups, "These groups obey fences, and need no waiting for", ""),
-        (result.stopped_groups, "These groups of other clients are stopped, and get no promise", _WARNING),
-        (result.ignored_groups, "These groups are ignored, and get no promise", _WARNING),
+        (result.waits_for, "It will wait for the {}, of another client.", ""),
+        (result.fenced_groups, "Fences keep the order of the {}, with no wait.", ""),
+        (result.stopped_groups, "No promise is made to the stopped {}, of another client.", _WARNING),
+        (result.ignored_groups, "No promise is made to the ignored {}.", _WARNING),
     ):
         if names:
-            say(f"{text}: {some(names, _MOST_NAMES)}.", style=style)
+            say(text.format(named("group", names, _MOST_NAMES)), style=style)
     for warning in result.warnings:
         say(warning, style=_WARNING)
 
@@ -66,7 +71,7 @@ def question(result: ChangePlan) -> str:
 
 def outcome(topic: str, result: Outcome) -> None:
     if result.status == "stored":
-        say(f"Stored. Now roll the producers of {topic} to partitioner=managed.")
+        say(f"Stored. Now roll the producers of {topic} to partitioner=managed, unless they have it.")
     elif result.status == "cut" and result.plan is not None:
         say(f"Cut: {topic} now follows {_placement(result.plan.new)}.")
         say(f"Moved keys were held for {_seconds(result.held_ms or 0)}.")
@@ -82,6 +87,10 @@ def status(result: Status) -> None:
         say("Store the rule that its producers follow, which `partitioners audit` finds:")
         say(f"  partitioners apply {result.topic} -b HOST:PORT -X partitioner=NAME", wrap=False)
         say("Then roll them to partitioner=managed.")
+        say(
+            f"If they have that already and {placement_topic(result.topic)} was deleted, they hold their "
+            "keyed records until you store the rule that they last followed. They need no restart."
+        )
         return
     say(f"{result.topic}: {_placement(result.placement)}, since cut {result.cut}")
     if change := result.open:
@@ -170,8 +179,8 @@ def _group(group: ReadingGroup) -> list[object]:
     if not group.waiting:
         note = "has passed every fence" if group.obeys_fences else ""
     elif group.obeys_fences:
-        note = f"has yet to pass the fence on partitions {some(group.waiting)}"
+        note = f"has yet to pass the fence on {named('partition', group.waiting)}"
     else:
-        note = f"the open change waits for it on partitions {some(group.waiting)}"
+        note = f"the open change waits for it on {named('partition', group.waiting)}"
     client = "obeys fences" if group.obeys_fences else "other"
     return [group.name, client, "running" if group.is_running else "stopped", note]

@@ -5,6 +5,7 @@ import os
 from rich.cells import cell_len
 
 from partitioners.analysis import Audit, Plan
+from partitioners.analysis.balancing import LEAST_GAIN
 from partitioners.analysis.planning import STORED
 from partitioners.analysis.strays import PlacementUse
 from partitioners.analysis.where import CLIENTS
@@ -75,6 +76,11 @@ def plan(result: Plan, topic: str | None = None) -> None:
         say(f"Moves are from {before} to each strategy over {result.grow_to or result.partitions}.")
     say(f"~ is an estimate. No strategy that keeps each key in order can beat {result.best_ordered:.2f}.")
 
+    if topic and _may_gain_from_pins(result):
+        heading("Try balancing first")
+        say("It keeps the stored rule, and moves only a few keys. This shows what it would gain:")
+        say(f"  partitioners balance {topic} -b HOST:PORT --dry-run", wrap=False)
+
     best = result.strategies[result.recommended]
     if result.recommended == STORED:
         heading(f"Keep the stored rule (busiest/mean {best.max_over_mean:.2f})")
@@ -86,6 +92,13 @@ def plan(result: Plan, topic: str | None = None) -> None:
         say(f"{name}={value}", wrap=False)
     if result.history == "read":
         say("The topic is managed, so give these to `partitioners apply`, and not to its producers.")
+
+
+def _may_gain_from_pins(result: Plan) -> bool:
+    stored = result.strategies.get(STORED)
+    if stored is None or stored.order not in ("key", "subkey") or result.grow_to:
+        return False
+    return result.best_ordered <= stored.max_over_mean * (1 - LEAST_GAIN)
 
 
 def audit(result: Audit) -> None:

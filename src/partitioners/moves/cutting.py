@@ -22,13 +22,13 @@ from partitioners.moves.asking import (
     ReadLog,
     Watermarks,
     between,
-    some,
 )
 from partitioners.moves.changes import CHANGES, Abort, Changes, Cut, Propose, rule_of
 from partitioners.moves.fences import joined
 from partitioners.moves.plain_groups import QUIET, PlainGroups
-from partitioners.moves.roster import Roster, broker_clock, names
+from partitioners.moves.roster import Roster, broker_clock, names, unleased_cure
 from partitioners.moves.strangers import Strangers
+from partitioners.moves.wording import counted, named
 from partitioners.strategies import Placement
 
 #: Most clients look for new partitions every 5 minutes.
@@ -43,9 +43,7 @@ _SLOW_POLL, _QUICK_POLL = 0.25, 0.01
 # Describing every group of a large cluster is costly.
 _LOOKS = 2.0
 _WRITES = 3
-UNLEASED_CURE = (
-    "Move every writer to partitioner=managed, or pass --ignore-unleased if its order does not matter"
-)
+OUTLIVED = "it outlived its timeout, so its tool is taken to be dead"
 _GROUP_CURE = (
     "Let it catch up, end any open transaction, raise --timeout, or give up its order with --ignore-group"
 )
@@ -96,8 +94,7 @@ def settle(changes: Changes, patience: float) -> Asking[None]:
         while changes.open is proposal:
             now = yield Now()
             if now >= ends_at:
-                reason = "it outlived its timeout, so its tool is taken to be dead"
-                yield Append(Abort(base=proposal.base, change=proposal.offset, reason=reason))
+                yield Append(Abort(base=proposal.base, change=proposal.offset, reason=OUTLIVED))
             changes.read((yield ReadLog(CHANGES, changes.position)))
             if changes.open is not None and now - began > patience:
                 raise ValueError(
@@ -115,6 +112,7 @@ class Cutting:
         self.groups = PlainGroups(change.ignore_groups)
         #: True from just before the proposal is written.
         self.has_proposed = False
+        self.has_grown = False
         self.proposal: Propose | None = None
         self._count = change.count
         self._old_count = change.base.placement.partitions
@@ -150,7 +148,7 @@ class Cutting:
         self._has_traffic = first != (yield Watermarks("high", range(self._count)))
         if self.change.new.partitions > self._count:
             yield Grow(self.change.new.partitions)
-            self._count = self.change.new.partitions
+            self._count, self.has_grown = self.change.new.partitions, True
         if self.change.new.partitions > self._old_count and self.groups.groups:
             yield from self.wait_for_assignment()
             yield from self.wait_for_calm()
@@ -160,7 +158,8 @@ class Cutting:
         strangers = Strangers(self.roster, change.base.offset, self._count, change.timeout)
         if not change.ignore_unleased and (surplus := (yield from strangers.surplus())):
             raise ValueError(
-                f"a writer with no lease has just sent at least {surplus:,} record(s). {UNLEASED_CURE}"
+                f"a writer with no lease has just sent at least {counted(surplus, 'record')}. "
+                + unleased_cure(self.roster.live())
             )
 
     def wait_for_calm(self) -> Asking[None]:
@@ -189,7 +188,7 @@ class Cutting:
                 cause, cure = self.groups.describe(behind), _GROUP_CURE
                 deadline += QUIET * self.groups.may_be_exempted(behind)
             elif overdue := self.roster.overdue():
-                cause = f"the overdue leases of {names(overdue)} to be renewed or run out"
+                cause = f"{names(overdue)} to renew an overdue lease, or for it to run out"
                 cure = "Try again, or raise --timeout"
             else:
                 return
@@ -206,7 +205,7 @@ class Cutting:
             yield from self.groups.look()
             now = yield Now()
             if lacking := self.groups.unassigned(added):
-                lacking_at, cause = now, f"the groups {some(lacking)} to be assigned the new partitions"
+                lacking_at, cause = now, f"the {named('group', lacking)} to be assigned the new partitions"
                 if now - began > self.change.assign_timeout:
                     raise GiveUp(
                         f"it waited {now - began:.0f} s for {cause}, and held nothing. Restart one of each "
@@ -243,7 +242,7 @@ class Cutting:
         """The leases are read after the proposal is stored, so a producer that they miss will see it."""
         yield from self.roster.refresh()
         while unready := self.roster.unready(self._offset):
-            cause = f"the producers {names(unready)} to be ready"
+            cause = f"{names(unready)} to be ready"
             yield from self._hold_on(cause, "Check their logs and open transactions, or raise --timeout")
             yield from self.roster.refresh()
 
@@ -274,7 +273,7 @@ class Cutting:
         if spans and (found := (yield FindMoving(spans))):
             raise GiveUp(
                 f"a writer with no lease sent a moving key to partition {found[0]} at offset {found[1]}. "
-                + UNLEASED_CURE
+                + unleased_cure(self.roster.live())
             )
 
     def read_starts(self, ends: Mapping[int, int]) -> Asking[Mapping[int, int]]:

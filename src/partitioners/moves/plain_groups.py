@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from partitioners.moves.asking import Asking, Commits, FirstVisible, Group, Groups, Watermarks, between, some
+from partitioners.moves.wording import named
 
 #: Over two of the usual commit intervals. A group that had records to read there would have committed.
 QUIET = 12.0
@@ -77,8 +78,9 @@ class PlainGroups:
     def describe(self, behind: Mapping[str, Collection[int]]) -> str:
         name, partitions = next(iter(behind.items()))
         missing = [p for p in partitions if p not in self.groups[name].commits]
-        what = f"commit on partitions {some(missing)}, where it has no commit"
-        text = f"the group {name!r} to {what if missing else f'catch up on partitions {some(partitions)}'}"
+        what = f"commit on {named('partition', missing)}, where it has no commit"
+        what = what if missing else f"catch up on {named('partition', partitions)}"
+        text = f"the group {name!r} to {what}"
         return text + f", and for {some(list(behind)[1:])}" * (len(behind) > 1)
 
     def _unhandled(self, spans: Mapping[int, range]) -> Asking[list[int]]:

@@ -8,6 +8,7 @@ from partitioners.moves import forms
 from partitioners.moves.asking import Append, Asking, FindLeases, Now, ReadLog, some
 from partitioners.moves.changes import LEASES, RollCall
 from partitioners.moves.leases import LONGEST_MS, Lease
+from partitioners.moves.wording import named
 
 #: How far the clocks of two brokers that lead the leases' partition in turn may differ.
 SKEW_MS = 5000
@@ -17,6 +18,7 @@ OLDEST_MS = LONGEST_MS + SKEW_MS
 _DRIFT = 1.001
 # A healthy producer renews at a third.
 _OVERDUE = 0.5
+_MOST_NAMED = 20
 _MARKER = Lease("", "the tool, reading the broker's clock", 0)
 
 
@@ -43,7 +45,16 @@ def leases_in(records: Iterable[Record]) -> Iterator[tuple[Record, Lease]]:
 
 
 def names(holders: Collection[Holder]) -> str:
-    return some([holder.lease.name for holder in holders])
+    return "the " + named("producer", [holder.lease.name for holder in holders])
+
+
+def unleased_cure(holders: Collection[Holder]) -> str:
+    """Names those that do have a lease, so that the writer can be found by elimination."""
+    leased = some([holder.lease.name for holder in holders], _MOST_NAMED)
+    return (
+        f"{f'Leases are held only by {leased}' if holders else 'No producer holds a lease'}. Move every "
+        "writer to partitioner=managed, or pass --ignore-unleased if its order does not matter"
+    )
 
 
 def written(entry: RollCall | Lease) -> Asking[Record]:

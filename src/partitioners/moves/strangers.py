@@ -17,6 +17,7 @@ _PROMPT = 0.5
 # A record that is retried, or that times out, can be stored with no acknowledgement.
 _UNACKNOWLEDGED = 0.002
 _TRIES = 3
+_ACCOUNTING = "the leases to account for the topic's traffic"
 
 
 class Strangers:
@@ -34,7 +35,7 @@ class Strangers:
     def _has_traffic(self) -> Asking[bool]:
         first, began = (yield from self._ends()), (yield Now())
         while (yield Now()) - began < WATCH:
-            yield Pause(_TRAFFIC_POLL, "any traffic on the topic")
+            yield Pause(_TRAFFIC_POLL, _ACCOUNTING)
             if (yield from self._ends()) != first:
                 return True
         return False
@@ -47,7 +48,7 @@ class Strangers:
             yield from self._call_roll()
         before, was_live = dict(self._roster.holders), self._roster.live()
         starts = yield from self._ends()
-        yield Pause(WATCH, "the leases to account for the topic's traffic")
+        yield Pause(WATCH, _ACCOUNTING)
         spans = between(starts, (yield from self._ends()))
         call = yield from self._call_roll()
         leased = 0.0
@@ -76,14 +77,14 @@ class Strangers:
         return call
 
     def _wait_for(self, silent: Collection[Holder], waited: float) -> Asking[None]:
-        cause = f"the producers {names(silent)} to answer"
+        cause = f"{names(silent)} to answer"
         if waited >= self._patience:
             cure = "Check their logs, or raise --timeout"
             raise GiveUp(f"it waited {waited:.0f} s for {cause}, and held nothing. {cure}")
         if waited < _PROMPT:
-            yield Pause(_ANSWER_POLL, "the producers to answer a roll call")
+            yield Pause(_ANSWER_POLL, _ACCOUNTING)
         else:
-            yield Pause(_TRAFFIC_POLL, f"{cause}, or their leases to run out")
+            yield Pause(_TRAFFIC_POLL, f"{cause}, or for a lease to run out")
 
     def _ends(self) -> Asking[Mapping[int, int]]:
         ends: Mapping[int, int] = yield Watermarks("high", self._partitions)

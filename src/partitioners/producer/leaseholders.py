@@ -31,9 +31,10 @@ class Leaseholders:
     def want(self, topic: Topic) -> None:
         name, office = topic.view.name, self._office
         if name not in self._holders and not self._is_stopped and (track := office.routes.track(name)):
-            process = f"{socket.gethostname()}:{os.getpid()}"
+            identity = uuid.uuid4().hex
+            process = f"{socket.gethostname()}:{os.getpid()}/{identity[:4]}"  # one may have several producers
             who = f"{self._client_id} at {process}" if self._client_id else process
-            lease = Lease(uuid.uuid4().hex, who, office.strategies.lease_ms(name))
+            lease = Lease(identity, who, office.strategies.lease_ms(name))
             self._holders[name] = Leaseholder(office, topic, track, lease)
             self._holders[name].wake()
 

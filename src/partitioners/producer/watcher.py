@@ -173,7 +173,8 @@ class Watcher:
         if topic.plan.count > topic.view.count:
             raise ConfigError(
                 f"topic {name!r} has {topic.view.count} partitions, and its stored placement is for "
-                f"{topic.plan.count}. Grow it, or store another with `partitioners apply`"
+                f"{topic.plan.count}, so it has probably been deleted and made again. "
+                f"Adopt the new topic with `partitioners apply {name}`"
             )
         self._routes.publish(topic)
         if not topic.count:
