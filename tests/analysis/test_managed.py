@@ -267,7 +267,7 @@ def test_a_plan_starts_from_the_stored_rule(changed, run):
     assert changed.plan(grow_to=6).strategies["stored"].moved.traffic == growing / 300
     assert changed.plan(moved_from="consistent_random").strategies["stored"].moved.keys == len(MOVED) / 300
     status, out = run("plan", "--topic", changed.topic, "--from", "managed")
-    assert (status, "from the stored rule over 4" in out, "Keep the stored rule" in out) == (0, True, True)
+    assert (status, "from the stored rule over 4" in out) == (0, True)
 
 
 def test_a_plan_suggests_the_most_even_rule_and_points_to_balance(site, run):
@@ -276,6 +276,8 @@ def test_a_plan_suggests_the_most_even_rule_and_points_to_balance(site, run):
     site.write(crowded, murmur2, 4)
     assert site.plan().recommended == "consistent_random"
     assert f"partitioners balance {site.topic}" in run("plan", "--topic", site.topic)[1]
+    site.cut(CRC32, 4)
+    assert "Keep the stored rule" in run("plan", "--topic", site.topic)[1]
 
 
 def test_a_plan_keeps_the_stored_routing(site):

@@ -46,6 +46,18 @@ def test_stable_is_known_after_retention_has_removed_its_first_growth():
     assert inference.growth(Suspect(range(4, 9), 0, None), [9], placed(rule, 6, 50)) == Growth(6, ())
 
 
+@pytest.mark.parametrize("first", [2, 3])
+def test_a_partition_that_began_late_by_chance_takes_no_blame_for_a_later_growth(first):
+    suspect, later = (
+        Suspect(range(first, first + 1), 0, 100),
+        placed(murmur2, 4, 100) + placed(murmur2, 6, 900),
+    )
+    by_chance = [each for each in placed(murmur2, 4, 50) if each.partition < first]
+    for keys in (9, 40):
+        assert inference.growth(suspect, [4, 6], by_chance[:keys] + later) is None
+    assert inference.growth(suspect, [4, 6], placed(murmur2, first, 50) + later).before == first
+
+
 def test_each_producers_switch_gets_a_time_of_its_own():
     first, second = KEYS[:100], KEYS[100:]
     sample = placed(murmur2, 4, 50) + placed(murmur2, 6, 100, first)

@@ -74,6 +74,8 @@ def growth(suspect: Suspect, counts: Sequence[int], sample: Iterable[Seen]) -> G
     """`sample` is from around `until_ms`. The topic may have had any of `counts` next, and has the last."""
     seen, until = sorted(sample), suspect.until_ms or math.inf
     early = list(dict.fromkeys((each.key, each.partition) for each in seen if each.at_ms < until))
+    if any(_were_placed_over(count, early) for count in counts[:-1]):
+        return None  # the later partitions began late by chance, and what moves is a later growth's doing
     before, rule = _placed_by(early[:_MOST_HASHED], suspect.counts, counts[-1])
     if rule is None and not _have_keys_moved(early, [each for each in seen if each.at_ms >= until], before):
         return None
@@ -110,6 +112,14 @@ def _place(rule: Partitioner, key: bytes, count: int) -> int | None:
         return rule.partition(key, count)
     except ValueError:  # java_hashcode takes only text
         return None
+
+
+def _were_placed_over(count: int, early: Collection[tuple[bytes, int]]) -> bool:
+    """Whether one rule over this count explains every key's partition, and chance hardly could."""
+    rules = _rules(count)
+    return len(rules) * (1 / count) ** len(early) < _IMPROBABLE and any(
+        all(_place(rule, key, count) == partition for key, partition in early) for rule in rules
+    )
 
 
 def _placed_by(
