@@ -2,46 +2,26 @@
 
 python orders_to_payments.py localhost:9092 orders payments inventory checkout-1
 
-The last argument must be the same after a restart, and differ between instances.
+Customers are served in parallel, and each one's orders in turn. The last argument names the instance: one that
+is restarted under its name takes over at once.
 """
 
 import json
 import sys
-from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Message
 
-from partitioners import Producer
+from partitioners.consumer import KafkaStore, OrderedConsumer, Output
 
 
 def main(servers: str, orders: str, payments: str, inventory: str, instance: str) -> None:
-    reading = {"group.id": f"{orders}-checkout", "enable.auto.commit": False, "auto.offset.reset": "earliest"}
-    with (
-        Producer(
-            {"bootstrap.servers": servers, "partitioner": "java", "transactional.id": instance}
-        ) as producer,
-        closing(
-            Consumer({"bootstrap.servers": servers, "group.instance.id": instance, **reading})
-        ) as consumer,
-    ):
-        producer.init_transactions()  # aborts whatever this instance left open
-        consumer.subscribe([orders])
-        while True:
-            # One record for each poll: a rebalance inside a longer poll could take a record's partition away.
-            message = consumer.poll(1)
-            if message is None:
-                continue
-            if error := message.error():
-                raise KafkaException(error)
-            order = json.loads(message.value())
-            # An error aborts and ends the process, which starts again from the last committed order.
-            with producer.transaction():
-                producer.produce(
-                    payments, json.dumps({"order": order["id"], "due": order["price"]}), message.key()
-                )
-                producer.produce(inventory, json.dumps({"order": order["id"], "change": -1}), order["item"])
-                done = TopicPartition(orders, message.partition(), message.offset() + 1)
-                producer.send_offsets_to_transaction([done], consumer.consumer_group_metadata())
+    def check_out(message: Message, producer: Output) -> None:
+        order = json.loads(message.value())
+        producer.produce(payments, json.dumps({"order": order["id"], "due": order["price"]}), message.key())
+        producer.produce(inventory, json.dumps({"order": order["id"], "change": -1}), order["item"])
+
+    config = {"bootstrap.servers": servers, "group.id": f"{orders}-checkout", "group.instance.id": instance}
+    OrderedConsumer(config, [orders], check_out, workers=32, store=KafkaStore({"partitioner": "java"})).run()
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from partitioners.consumer.errors import (
     RetryAfter,
     TopicRecreated,
 )
+from partitioners.consumer.kafka_store import KafkaStore
+from partitioners.consumer.kafka_store_output import Output
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore as SqlStore
@@ -24,9 +26,11 @@ __all__ = [
     "FenceUnreadable",
     "HandlerCancelled",
     "HandlerTimeout",
+    "KafkaStore",
     "LogCut",
     "OrderedConsumer",
     "Outage",
+    "Output",
     "RecordsExpired",
     "Reject",
     "RetryAfter",
