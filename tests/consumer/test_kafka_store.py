@@ -192,7 +192,10 @@ def test_output_is_bounded_while_a_commit_waits(broker, new_topic, output, befor
     before["commit"] = lambda call: (not handled or may_commit.wait(60)) and call()
     small_queue = store(**{"queue.buffering.max.messages": 7})
     turns = itertools.count()
-    config = STEADY | {"statistics.interval.ms": 20, "stats_cb": lambda _: len(handled) >= 100 and next(turns)}
+    config = STEADY | {
+        "statistics.interval.ms": 20,
+        "stats_cb": lambda _: len(handled) >= 100 and next(turns),
+    }
     consumer = topic.start(handler, config, store=small_queue, workers=4, max_buffered_records=100)
     wait_until(lambda: len(handled) >= 100 and consumer.stats() and next(turns) > 60, what="many more polls")
     assert len(handled) <= 100 + 2 * 4
@@ -212,7 +215,9 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
             return call()
         del before[step]
         if fault == "fenced":  # as when the broker ends a transaction that took too long
-            with Producer(topic.servers | {"partitioner": "java", "transactional.id": f"{topic.name}:a"}) as rival:
+            with Producer(
+                topic.servers | {"partitioner": "java", "transactional.id": f"{topic.name}:a"}
+            ) as rival:
                 rival.init_transactions(30)
             return call()
         if fault != "unknown and not":
@@ -225,7 +230,9 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
 
     before[step] = fail
     config = STEADY | {"log_level": 0} | ({"group.instance.id": "a"} if fault == "fenced" else {})
-    consumer = topic.start(handler, config, store=store(), on_error=lambda error, _: errors.append(str(error)))
+    consumer = topic.start(
+        handler, config, store=store(), on_error=lambda error, _: errors.append(str(error))
+    )
     wait_until(lambda: sum(topic.committed()) == 200 and errors, 60)
     consumer.finish()
     check(sent, written(broker, output), EXACTLY_ONCE)
@@ -275,7 +282,9 @@ def test_keys_that_move_in_the_input_and_the_output_stay_in_order(broker, new_to
     seen = []
     output.consumer(lambda m: seen.append((m.key().decode(), int(m.value()))), STEADY).run(until_end=True)
     check({f"k{key}": list(range(key, 900, keys)) for key in range(keys)}, seen, EXACTLY_ONCE)
-    homes = Counter(key for key, _ in {(r.key(), r.partition()) for r in read_all(broker.bootstrap, output.name)})
+    homes = Counter(
+        key for key, _ in {(r.key(), r.partition()) for r in read_all(broker.bootstrap, output.name)}
+    )
     assert max(homes.values()) == 2
 
 

@@ -66,7 +66,9 @@ class KafkaCommits(Commits):
         super().__init__(parts)
         options = parts.options
         if options.park is not None:
-            raise ConfigError("KafkaStore cannot replay parked records exactly once: use dead_letter, not park")
+            raise ConfigError(
+                "KafkaStore cannot replay parked records exactly once: use dead_letter, not park"
+            )
         settings = store.producer_settings(options.config)
         self._store, self._stopping, self._id = store, parts.stopping, settings["transactional.id"]
         self._writer = Writer(settings, options.report)

@@ -78,24 +78,19 @@ class Writer:
         self._thread.join(self.timeout if wait else 0)
 
     def _open(self) -> None:
-        self._producer, self._is_ready = Producer(self._settings), False
+        self._producer = Producer(self._settings)
+        self._is_ready = self._is_broken = False
         self.routes.use(self._producer)
 
     def _work(self) -> None:
-        # At once, since under a fixed id it aborts what our predecessor left open, for which we would wait.
-        with contextlib.suppress(Exception):  # the first transaction tries again, and tells
-            self._initialize()
         while not self._is_closed:
-            try:
-                asked = self._asked.get(timeout=1)
-            except Empty:
-                with contextlib.suppress(Exception):  # as above
-                    self._producer.poll(0)
-                continue
-            if asked is not None:
-                try:
+            with contextlib.suppress(Exception):  # the next transaction tries again, and tells
+                # Early, since it ends what an earlier producer left open, for which an assignment would wait.
+                self._initialize()
+                self._producer.poll(0)
+            with contextlib.suppress(Empty):
+                if (asked := self._asked.get(timeout=1)) is not None:
                     self._write(asked)
-                finally:
                     asked.ended.set()
         self._producer.close(_SLICE)
 
@@ -117,10 +112,15 @@ class Writer:
         except Exception as error:
             asked.is_overdue = began_at is not None and time.monotonic() - began_at >= self.timeout
             asked.error = self._cause(asked, error)
-            if self._is_ready:
+            if self._is_ready and not self._is_broken:
                 self._abort(asked)
+            self._is_broken |= isinstance(error, KafkaException) and error.args[0].fatal()
 
     def _initialize(self) -> None:
+        if self._is_broken:
+            broken = self._producer
+            self._open()
+            broken.close(_SLICE)
         if not self._is_ready:
             self._insist(self._producer.init_transactions, "start its transactions")
             self._is_ready = True
@@ -174,10 +174,7 @@ class Writer:
         except Exception as error:
             if isinstance(error, KafkaException) and error.args[0].code() == KafkaError._FENCED:
                 asked.error = error
-            if not self._is_closed:
-                broken = self._producer
-                self._open()
-                broken.close(_SLICE)
+            self._is_broken = True
 
     def _insist(self, call: Callable[[float], None], what: str) -> None:
         """These calls go on where the last one left off, and one that has begun cannot be taken back."""
