@@ -2,8 +2,8 @@
 
 python orders_to_payments.py localhost:9092 orders payments inventory checkout-1
 
-Customers are served in parallel, and each one's orders in turn. The last argument names the instance: one that
-is restarted under its name takes over at once.
+Customers are served in parallel, and each one's orders in turn. The last argument names the instance: one
+that is restarted under its name takes over at once.
 """
 
 import json

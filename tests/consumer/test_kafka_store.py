@@ -91,7 +91,7 @@ def test_a_bad_record_fails_only_its_attempt(broker, new_topic, output):
     bad = [
         ({"value": bytes(2_000_000)}, KafkaException, "message.max.bytes"),
         ({"value": 7}, TypeError, "value must be bytes"),
-        ({"key": "\ud800"}, UnicodeEncodeError, "surrogates"),
+        ({"value": "\ud800"}, UnicodeEncodeError, "surrogates"),
         ({"headers": ["ab"]}, TypeError, "headers must be"),
         ({"timestamp": -5}, ValueError, "timestamp"),
         ({"partition": 2}, ValueError, "no partition 2"),

@@ -56,7 +56,7 @@ class _Sent(NamedTuple):
 
 
 class KafkaCommits(Commits):
-    """Makes no plain commit. A transaction covers all partitions, since a fence ties one's order to another's.
+    """Makes no plain commit. A transaction covers all partitions, since fences tie their order together.
 
     Output that is aborted goes again with the next checkpoints. Where that could repeat or reorder it, all
     partitions count as fenced: the consumer joins again, and starts from what the group has.
@@ -196,7 +196,7 @@ class KafkaCommits(Commits):
         return parts
 
     def _is_member(self, membership: Any) -> bool:
-        """A broker checks nothing of a transaction that names no member or generation, as a zombie's would."""
+        """A broker checks nothing of a transaction that names no member or generation, as a zombie may."""
         mark, generation = _MEMBERSHIP.unpack_from(membership)
         if not (member := self._client.memberid()) or (mark == b"CGMDv2:" and generation < 0):
             return False

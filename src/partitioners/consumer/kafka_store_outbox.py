@@ -77,7 +77,7 @@ class Outbox:
             self._backlog.add(output)
 
     def snapshot(self, partition: Partition) -> Checkpoint:
-        """Return its checkpoint, and make `due` the output of exactly the records that this calls finished."""
+        """Return its checkpoint, and make `due` the output of exactly the records that it passes."""
         with self._backlog.lock:
             while True:
                 checkpoint = partition.checkpoint()

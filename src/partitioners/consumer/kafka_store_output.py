@@ -58,7 +58,7 @@ class Output:
         record = Record(
             topic,
             _bytes("value", value),
-            _bytes("key", key),
+            to_bytes(key),
             -1 if partition is None else _number("partition", partition, -1, 2**31),
             None if timestamp is None else _number("timestamp", timestamp, 0, 2**63),
             None if headers is None else _headers(headers),
@@ -87,7 +87,7 @@ def _bytes(name: str, data: Data) -> bytes | None:
     if data is None or type(data) is bytes:
         return data
     try:
-        return to_bytes(data)
+        return data.encode() if isinstance(data, str) else to_bytes(data)
     except TypeError:
         raise TypeError(f"{name} must be bytes, a str or None, not {type(data).__name__}") from None
 

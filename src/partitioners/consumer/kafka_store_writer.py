@@ -105,7 +105,7 @@ class Writer:
             self._producer.send_offsets_to_transaction(asked.offsets, asked.membership, self.timeout)
             # From here on the partitions' next owner waits for our outcome. Until now it may have started,
             # and the group cannot refuse us if that owner is ourselves, in the same generation.
-            self._refuse_unless_wanted(asked)
+            self._check(asked)
             asked.outcome = Outcome.UNKNOWN
             self._insist(self._producer.commit_transaction, "commit a transaction")
             asked.outcome = Outcome.COMMITTED
@@ -126,16 +126,16 @@ class Writer:
             self._is_ready = True
 
     def _send(self, asked: Transaction) -> None:
-        for asked.culprit in asked.outputs:
-            for record in asked.culprit.records:
+        for output in asked.outputs:
+            asked.culprit = output
+            for record in output.records:
                 while not self._queue(record):
-                    self._refuse_unless_wanted(asked)
+                    self._check(asked)
         asked.culprit = None
         # Before the offsets, which would start the broker's clock while a managed topic holds the records.
-        while self._producer.flush(_SLICE):
-            self._refuse_unless_wanted(asked)
-        if self._failures:
-            raise KafkaException(self._failures[0][0])
+        while self._producer.flush(_SLICE / 5):
+            self._check(asked)
+        self._check(asked)
         self.routes.learn({record.topic for output in asked.outputs for record in output.records})
 
     def _queue(self, record: Record) -> bool:
@@ -191,6 +191,8 @@ class Writer:
             time.sleep(retry.FIRST_PAUSE)
         raise Abandoned
 
-    def _refuse_unless_wanted(self, asked: Transaction) -> None:
+    def _check(self, asked: Transaction) -> None:
+        if self._failures:  # the records behind it would wait out their timeout
+            raise KafkaException(self._failures[0][0])
         if self._is_closed or not asked.is_wanted():
             raise Abandoned
