@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import re
 import signal
 import threading
@@ -11,7 +12,15 @@ from typing import Any
 from confluent_kafka import Message, TopicPartition
 
 from partitioners.consumer.attempts import is_async
-from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, positive, seconds
+from partitioners.consumer.decoding import Decoder
+from partitioners.consumer.options import (
+    OWN_DEAD_LETTERS,
+    Options,
+    checked_config,
+    checked_park,
+    positive,
+    seconds,
+)
 from partitioners.consumer.session import Session
 from partitioners.consumer.stores import Store
 from partitioners.errors import ConfigError
@@ -77,6 +86,8 @@ class OrderedConsumer:
             raise ConfigError("topics must be a list of names")
         if not callable(handler):
             raise ConfigError("the handler must be a function or an async def")
+        awaits = is_async(handler)
+        decoder = Decoder.take_from(checked, may_await=awaits)
         level = str(delivery).strip().lower()
         if level not in ("at_least_once", "at_most_once"):
             raise ConfigError(f"delivery must be at_least_once or at_most_once, not {values.quote(delivery)}")
@@ -91,7 +102,7 @@ class OrderedConsumer:
         if dedupe is not None and store is None:
             raise ConfigError("dedupe needs a store to remember ids in: pass store=SqlStore(engine)")
         if store is not None:
-            store.check(is_async=is_async(handler), dedupes=dedupe is not None)
+            store.check(is_async=awaits, dedupes=dedupe is not None)
         if batch_wait and batch_size is None:
             raise ConfigError("batch_wait is how long a batch may wait to fill, so it needs batch_size")
         max_poll = (number(checked.get("max.poll.interval.ms")) or _DEFAULT_MAX_POLL_MS) / 1000
@@ -99,23 +110,23 @@ class OrderedConsumer:
         self._options = Options(
             config=checked,
             topics=listed,
-            handler=handler,
+            handler=decoder.before(handler) if decoder and awaits else handler,
             workers=values.integer(
-                "workers", workers, least=1, most=_MOST_TASKS if is_async(handler) else _MOST_THREADS
+                "workers", workers, least=1, most=_MOST_TASKS if awaits else _MOST_THREADS
             ),
             order=None if by_partition else parse_field("order, unless it is 'partition',", order, separator),
             batch_size=None if batch_size is None else values.integer("batch_size", batch_size, least=1),
             commits_first=commits_first,
             batch_wait=seconds("batch_wait", batch_wait),
-            is_async=is_async(handler),
-            decode=None,
+            is_async=awaits,
+            decode=decoder.decode if decoder and not awaits else None,
             retries=retries,
             backoff=seconds("backoff", backoff),
             max_backoff=seconds("max_backoff", max_backoff),
             handler_timeout=positive("handler_timeout", handler_timeout),
             max_rate=positive("max_rate", max_rate),
             dead_letter=dead_letter,
-            park=park,
+            park=checked_park(park, dead_letter, listed, commits_first=commits_first),
             park_retry=seconds("park_retry", park_retry),
             store=store,
             dedupe=None if dedupe is None else parse_field("dedupe", dedupe, separator),
@@ -124,6 +135,7 @@ class OrderedConsumer:
             commit_interval=seconds("commit_interval", commit_interval),
             # A longer wait would get us thrown out of the group, and the commit refused.
             drain_timeout=min(seconds("drain_timeout", drain_timeout), max_poll / 2),
+            max_poll=max_poll,
             settling_time=seconds("settling_time", settling_time),
             grown_from={
                 t: values.integer("grown_from", n, least=1) for t, n in dict(grown_from or {}).items()
@@ -142,18 +154,46 @@ class OrderedConsumer:
 
         Raises the handler's exception if a record runs out of retries and there is no `dead_letter` topic.
         """
-        dead, topics = self._options.dead_letter, self._options.topics
-        if dead and not until_end and any(_surely_covers(topic, dead) for topic in topics):
-            raise ConfigError(OWN_DEAD_LETTERS)
-        if not self._running.acquire(blocking=False):
-            raise RuntimeError("this OrderedConsumer is running already")
+        session = self._begin(until_end)
         try:
-            self._latest = self._session
             with self._stopped_by_signals():
-                self._session.run(until_end)
+                session.run(until_end, self._options.loop)
         finally:
-            self._session = Session(self._options, is_paused=self._session.is_paused)
-            self._running.release()
+            self._end()
+
+    async def serve(self, *, until_end: bool = False) -> None:
+        """As `run`, with `async` handlers as tasks of the caller's loop. It hooks no signals.
+
+        Cancelled, it waits for running handlers, commits and re-raises. A second cancellation skips the wait.
+        """
+        loop = asyncio.get_running_loop()
+        if self._options.loop not in (None, loop):
+            raise ConfigError("serve() runs handlers on the loop that awaits it, so leave out loop=")
+        session = self._begin(until_end)
+        ended: asyncio.Future[BaseException | None] = loop.create_future()
+
+        def run() -> None:
+            failure = None
+            try:
+                session.run(until_end, loop)
+            except BaseException as error:
+                failure = error
+            self._end()
+            with contextlib.suppress(RuntimeError):  # the loop has been closed
+                loop.call_soon_threadsafe(ended.set_result, failure)
+
+        # Not in the loop's executor, where it would take a thread from others for good.
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(run,), name="partitioners-poll", daemon=True).start()
+        cancellation = None
+        while not ended.done():
+            try:
+                await asyncio.shield(ended)
+            except asyncio.CancelledError as error:
+                session.stopping.ask(at_once=cancellation is not None)
+                cancellation = error
+        if (raised := ended.result() or cancellation) is not None:
+            raise raised
 
     def stop(self) -> None:
         """Make `run` start no more records, wait for running ones, commit and return. Safe in any thread.
@@ -172,6 +212,26 @@ class OrderedConsumer:
     def stats(self) -> dict[str, Any]:
         """Return the counts for monitoring. Safe in any thread."""
         return self._latest.stats()
+
+    def health(self) -> dict[str, Any]:
+        """Return the `state`, its `cause`, and `is_live`, which is False where a restart is the cure.
+
+        It is safe in any thread, and never waits.
+        """
+        return self._latest.health()
+
+    def _begin(self, until_end: bool) -> Session:
+        dead, topics = self._options.dead_letter, self._options.topics
+        if dead and not until_end and any(_surely_covers(topic, dead) for topic in topics):
+            raise ConfigError(OWN_DEAD_LETTERS)
+        if not self._running.acquire(blocking=False):
+            raise RuntimeError("this OrderedConsumer is running already")
+        self._latest = self._session
+        return self._session
+
+    def _end(self) -> None:
+        self._session = Session(self._options, is_paused=self._session.is_paused)
+        self._running.release()
 
     @contextlib.contextmanager
     def _stopped_by_signals(self) -> Iterator[None]:

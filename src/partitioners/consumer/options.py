@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import math
+import re
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from partitioners._native.rules.fields import Field
 from partitioners.cluster.tokens import sharing_tokens
+from partitioners.consumer.repeats import Repeats
 from partitioners.consumer.stores import Store
 from partitioners.errors import ConfigError
 from partitioners.settings import values
@@ -46,7 +49,7 @@ class Options:
     commits_first: bool
     batch_wait: float
     is_async: bool
-    #: Puts the deserialized key and value in a message.
+    #: Puts the deserialized key and value in a message. An `async` handler has that built in.
     decode: Callable[[Message], None] | None
     retries: int
     backoff: float
@@ -62,12 +65,15 @@ class Options:
     max_bytes: int
     commit_interval: float
     drain_timeout: float
+    #: `max.poll.interval.ms`, in seconds.
+    max_poll: float
     settling_time: float
     grown_from: Mapping[str, int]
     loop: asyncio.AbstractEventLoop | None
     on_assign: Callable[..., object] | None
     on_revoke: Callable[..., object] | None
     on_error: Callable[[BaseException, Message | None], object] | None
+    _repeats: Repeats = field(default_factory=Repeats)
 
     @property
     def group(self) -> str:
@@ -97,20 +103,23 @@ class Options:
             "auto.offset.reset": "error",
             "isolation.level": "read_committed",
             "enable.partition.eof": True,
-            "error_cb": self._on_client_error,
         }
         unused = producer_settings(self.config)  # they are for dead letters
         own = {name: value for name, value in self.config.items() if name not in unused}
         return _DEFAULTS | own | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
 
-    def _on_client_error(self, error: KafkaError) -> None:
+    def on_client_error(self, error: KafkaError) -> None:
         self.report(KafkaException(error))
         if callback := self.config.get("error_cb"):
             callback(error)
 
     def report(self, error: BaseException, message: Message | None = None) -> None:
         if message is None:
-            log.warning("%s: %s", type(error).__name__, error)
+            line: str | None = f"{type(error).__name__}: {error}"
+            if line and isinstance(error, KafkaException):
+                line = self._repeats.admit(line, time.monotonic())
+            if line:
+                log.warning("%s", line)
         else:
             log.warning(
                 "%s [%s] offset %s: %r", message.topic(), message.partition(), message.offset(), error
@@ -140,6 +149,18 @@ def checked_config(given: Mapping[str, Any]) -> dict[str, Any]:
     if word(config.get("auto.offset.reset", "earliest")) not in _RESETS:
         raise ConfigError("auto.offset.reset must be earliest, latest or error")
     return sharing_tokens(config)
+
+
+def checked_park(park: Any, dead_letter: str | None, topics: list[str], *, commits_first: bool) -> str | None:
+    if park is None:
+        return None
+    if not isinstance(park, str) or not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", park):
+        raise ConfigError(f"park must be a topic's name, not {values.quote(park)}")
+    if commits_first:
+        raise ConfigError("at_most_once runs a record once, so it takes no park. Use dead_letter")
+    if park == dead_letter or park in topics:
+        raise ConfigError("park needs a topic of its own: not the dead_letter one, nor one that is consumed")
+    return park
 
 
 def seconds(name: str, value: Any) -> float:

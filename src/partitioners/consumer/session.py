@@ -1,15 +1,18 @@
 """One run of the consumer: it builds the parts, and turns the loop that polls, dispatches and commits."""
 
+import asyncio
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from partitioners._native.schedule.scheduler import Scheduler
+from partitioners._native.send.passage import now as clock
 from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import SideClient
 from partitioners.consumer import committers, fate_choice, runners
@@ -25,6 +28,7 @@ from partitioners.consumer.failures import Failures
 from partitioners.consumer.fates import Fate
 from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.growths import Growths
+from partitioners.consumer.health import Health
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.intake import Intake
 from partitioners.consumer.lookout import Lookout
@@ -64,9 +68,11 @@ class Session:
         # Unlike an Event, it is safe to signal from a signal handler.
         self._news = news = SimpleQueue[None]()
         self._failures = Failures(options, self._scheduler, self.stopping, lambda: news.put(None))
-        self._status = Status(options, self._scheduler, self._failures)
         self._partitions: dict[Place, Partition] = {}
         self._identities = Identities(options, self._partitions)
+        watched = options, self._scheduler, self._failures, self._partitions
+        self._status = Status(*watched)
+        self._health = Health(*watched, self._status, self.stopping)
 
     @property
     def is_paused(self) -> bool:
@@ -79,12 +85,19 @@ class Session:
     def stats(self) -> dict[str, Any]:
         return self._status.stats()
 
-    def run(self, until_end: bool) -> None:
+    def health(self) -> dict[str, Any]:
+        return self._health.report()
+
+    def run(self, until_end: bool, users_loop: asyncio.AbstractEventLoop | None) -> None:
+        with self._health.running():
+            self._run(until_end, users_loop)
+
+    def _run(self, until_end: bool, users_loop: asyncio.AbstractEventLoop | None) -> None:
         if self.stopping.is_asked:
             return
         options, failures = self._options, self._failures
         with contextlib.ExitStack() as closing:
-            loop = closing.enter_context(contextlib.closing(EventLoop(options.loop)))
+            loop = closing.enter_context(contextlib.closing(EventLoop(users_loop)))
             if options.store is not None:
                 closing.enter_context(options.store.running(loop.get))
             make_fate = closing.enter_context(fate_choice.for_run(options, failures.on_refusal))
@@ -119,10 +132,10 @@ class Session:
         options, identities, stopping = self._options, self._identities, self.stopping
         side = closing.enter_context(SideClient(options.config, options.group))
         side.open_early()
+        closing.enter_context(self._health.watching(side))
         identities.use(side)
-        client = self._client = Consumer(
-            options.client_config() | {"on_commit": lambda *reply: self._commits.on_reply(*reply)}
-        )
+        callbacks = {"on_commit": lambda *reply: self._commits.on_reply(*reply), "error_cb": self._on_error}
+        client = self._client = Consumer(options.client_config() | callbacks)
         parts = Parts(options, client, side, self._scheduler, self._partitions, identities, stopping)
         closing_commits = closing.enter_context(contextlib.ExitStack())
         closing.callback(client.close)
@@ -143,11 +156,34 @@ class Session:
         dispatcher = self._dispatcher = Dispatcher(parts, runner, self._failures, commits, self._news)
         assignment = self._assignment = Assignment(parts, dispatcher, commits, gatekeeper, fate)
         starts = Starts(client, side, options, identities, troubles, cut_logs, growths)
-        self._membership = Membership(client, options, assignment, starts, identities, ends, stopping)
+        hooked = dataclasses.replace(options, on_assign=self._on_assign)
+        self._membership = Membership(client, hooked, assignment, starts, identities, ends, stopping)
         self._recovery = Recovery(
             client, side, options, troubles, assignment, dispatcher, identities, ends, self._status
         )
-        stopping.on_ask = self._on_stop
+        stopping.on_ask, self._health.hold = self._on_stop, self._hold
+
+    def _on_assign(self, partitions: list[TopicPartition]) -> None:
+        self._health.has_joined = True
+        if self._options.on_assign:
+            self._options.on_assign(partitions)
+
+    def _on_error(self, error: KafkaError) -> None:
+        self._health.on_client_error()
+        self._options.on_client_error(error)
+
+    def _hold(self) -> str | None:
+        """Say why no handler may start, if so. Safe in any thread."""
+        if self._dispatcher.ownership.doubted_at is not None:
+            return (
+                "no handler starts until the group accepts a commit, which shows that the partitions are "
+                "still this consumer's. See to the group's coordinator, and to the errors of commits"
+            )
+        if self._identities.heard:
+            return "no handler starts until its topic's id can be checked. See to the brokers' errors"
+        if self._commits.is_backed_up:
+            return "no handler starts until the store has committed what is done. See to its errors"
+        return None
 
     def _on_stop(self) -> None:
         for partition in self._partitions.copy().values():
@@ -169,6 +205,7 @@ class Session:
                 dispatcher.dispatch()
             dispatcher.wait(BUSY_WAIT if took is None or (is_needed and not took) else 0)
             now = time.monotonic()
+            self._health.turned_at = clock()
             is_in_flux = self._gatekeeper.is_in_flux
             if took or is_busy or is_in_flux or self._ends is not None or self._recovery.is_at_work:
                 busy_at = now
@@ -199,7 +236,7 @@ class Session:
         self._intake.rooms.put_back_stalled()
         self._dispatcher.time_out()
         fate = self._failures.fate
-        self._status.update(self._client, list(self._partitions.values()), self._gatekeeper, now)
+        self._status.update(self._client, self._gatekeeper, now)
         if self._ends is not None and self._ends.are_reached(self._partitions) and not fate.is_busy:
             self.stopping.ask()
         self._membership.rejoin_if_needed(now)

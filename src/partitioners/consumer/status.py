@@ -1,18 +1,24 @@
 """What a run tells of itself: the figures of `stats()`, and the log of partitions that wait."""
 
-from collections.abc import Collection
-from typing import Any
+import heapq
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer
 
 from partitioners._native.schedule.scheduler import Scheduler
+from partitioners._native.send.passage import now as clock
+from partitioners.cluster.offsets import Place
 from partitioners.consumer.failures import Failures
 from partitioners.consumer.gatekeeper import Gatekeeper, some_of
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
+from partitioners.settings.values import shown
 
 _LOG_EVERY = 30.0
-_WAITS_EVERY = 0.2
+_WAITS_EVERY, _ENDS_EVERY = 0.2, 0.5
+_MOST_KEYS, _LONGEST_KEY = 20, 128
 _CAUSES = {
     "new": "is new",
     "fence": "has come to a fence",
@@ -22,69 +28,130 @@ _CAUSES = {
 }
 
 
+class Wait(NamedTuple):
+    cause: str
+    #: What the group has yet to reach in each other partition, and how far it has come in them.
+    offsets: dict[int, int]
+    progress: tuple[int, ...]
+
+    def told(self, partition: Partition) -> str:
+        if self.cause == "unread":
+            return str(partition.unread_fence or f"{partition} {_CAUSES[self.cause]}")
+        text = f"{partition} {_CAUSES[self.cause]}, and waits for the group to reach these offsets"
+        return f"{text}: {some_of(self.offsets)}"
+
+    def as_stall(self, partition: Partition) -> str:
+        if self.cause == "unread":
+            return f"{self.told(partition)}. Check that its topic's .placement is there and may be read"
+        return f"{self.told(partition)}. They do not move: see to the members that have those partitions"
+
+
 class Status:
-    def __init__(self, options: Options, scheduler: Scheduler, failures: Failures) -> None:
+    """The polling thread notes what only it may ask for. The rest is worked out when it is wanted."""
+
+    def __init__(
+        self, options: Options, scheduler: Scheduler, failures: Failures, partitions: dict[Place, Partition]
+    ) -> None:
         self.expired = 0
+        self.waits: Mapping[Partition, Wait] = {}
+        #: Where the logs of paused partitions end, as the cluster last said.
+        self.paused_ends: Mapping[Partition, int] = {}
         self._options, self._scheduler, self._failures = options, scheduler, failures
-        self._snapshot: dict[str, Any] = {"lag": 0, "waiting": {}, "waiting_causes": {}}
+        self._partitions = partitions
+        self._ends: Mapping[Partition, int] = {}
         self._settling: list[Partition] = []
         #: When each partition's wait was last logged, for each cause.
         self._logged_at: dict[tuple[str, str], float] = {}
-        self._waits_at = 0.0
+        self._waits_at = self._ends_at = -math.inf
 
     def stats(self) -> dict[str, Any]:
         """Safe in any thread."""
-        scheduler = self._scheduler
+        scheduler, waits, parks = self._scheduler, self.waits, self._options.park is not None
+        lags = {str(partition): self._lag(partition) for partition in self._partitions.copy().values()}
+        stuck, parked = self._stuck(), self._parked()
         return {
             "handled": scheduler.handled,
             "retried": self._failures.retried,
-            "dead": scheduler.set_aside,
+            "dead": 0 if parks else scheduler.set_aside,
+            "parked": scheduler.set_aside if parks else 0,
             "in_flight": sum(len(job.entries) for job in scheduler.jobs() if job.is_running),
             "buffered": scheduler.records,
             "expired": self.expired,
-            **self._snapshot,
+            "lag": sum(lags.values()),
+            "lag_by_partition": lags,
+            "stuck_key_count": len(stuck),
+            "stuck_keys": _oldest(stuck),
+            "parked_key_count": len(parked),
+            "parked_keys": _oldest(parked),
+            "waiting": {str(partition): dict(wait.offsets) for partition, wait in waits.items()},
+            "waiting_causes": {str(partition): wait.cause for partition, wait in waits.items()},
         }
 
-    def update(
-        self, client: Consumer, partitions: Collection[Partition], gatekeeper: Gatekeeper, now: float
-    ) -> None:
-        lag = 0
-        for partition in partitions:
-            high = max(partition.high_watermark, client.get_watermark_offsets(partition.at(), cached=True)[1])
-            lag += max(high - partition.tracker.end, 0) + len(partition.tracker)
-        self._snapshot = self._snapshot | {"lag": lag}
+    def update(self, client: Consumer, gatekeeper: Gatekeeper, now: float) -> None:
+        # With nothing in hand and nothing held back, all that is known of has been fetched.
+        if now >= self._ends_at and (self._scheduler.records or self.waits):
+            self._ends_at = now + _ENDS_EVERY
+            ask = client.get_watermark_offsets
+            self._ends = {each: ask(each.at(), cached=True)[1] for each in self._partitions.values()}
         if now >= self._waits_at:
             self._waits_at = now + _WAITS_EVERY
-            self._update_waits(partitions, gatekeeper, now)
+            self._update_waits(gatekeeper, now)
 
     def on_end(self) -> None:
-        self._snapshot = self._snapshot | {"waiting": {}, "waiting_causes": {}}
+        self.waits = {}
 
-    def _update_waits(self, partitions: Collection[Partition], gatekeeper: Gatekeeper, now: float) -> None:
+    def _lag(self, partition: Partition) -> int:
+        ends = self._ends.get(partition, 0), self.paused_ends.get(partition, 0)
+        return max(max(partition.high_watermark, *ends) - partition.tracker.end, 0) + len(partition.tracker)
+
+    def _stuck(self) -> list[dict[str, Any]]:
+        now = clock()
+        return [
+            {
+                "topic": partition.topic,
+                "partition": partition.number,
+                "offset": entry.offset,
+                "key": entry.lane,
+                "age": now - entry.trouble.since,
+                "attempts": entry.tries,
+                "error": entry.trouble.error,
+            }
+            for partition, entry in self._failures.stuck()
+        ]
+
+    def _parked(self) -> list[dict[str, Any]]:
+        """There is no fate before the run, and not every fate parks."""
+        parked = getattr(getattr(self._failures, "fate", None), "parked", None)
+        return list(parked()) if parked else []
+
+    def _update_waits(self, gatekeeper: Gatekeeper, now: float) -> None:
         for partition in self._settling:
             if not partition.gate.settles_at:
                 log.info("%s has settled, and no longer waits for other partitions", partition)
-        self._settling = [partition for partition in partitions if partition.gate.settles_at]
+        gated = [p for p in self._partitions.values() if p.gate.limit < math.inf or p.gate.checks]
+        self._settling = [partition for partition in gated if partition.gate.settles_at]
         self._logged_at = {wait: at for wait, at in self._logged_at.items() if now - at < _LOG_EVERY}
-        waiting, causes = {}, {}
-        for partition in partitions:
+        waits = {}
+        for partition in gated:
             if (cause := partition.gate.cause) is None:
                 continue
-            offsets = partition.gate.waiting_for(gatekeeper.topics[partition.topic].gates.progress)
-            if offsets or cause == "unread":
-                name = str(partition)
-                waiting[name], causes[name] = offsets, cause
-                if (name, cause) not in self._logged_at:
-                    self._logged_at[name, cause] = now
-                    _log_wait(partition, cause, offsets)
-        self._snapshot = self._snapshot | {"waiting": waiting, "waiting_causes": causes}
+            progress = gatekeeper.topics[partition.topic].gates.progress
+            if (offsets := partition.gate.waiting_for(progress)) or cause == "unread":
+                wait = waits[partition] = Wait(cause, offsets, tuple(map(progress, offsets)))
+                if (str(partition), cause) not in self._logged_at:
+                    self._logged_at[str(partition), cause] = now
+                    is_faulty = cause == "unread" and partition.unread_fence is not None
+                    (log.warning if is_faulty else log.info)("%s", wait.told(partition))
+        self.waits = waits
 
 
-def _log_wait(partition: Partition, cause: str, offsets: dict[int, int]) -> None:
-    if cause != "unread":
-        text = "%s %s, and waits for the group to reach these offsets: %s"
-        log.info(text, partition, _CAUSES[cause], some_of(offsets))
-    elif partition.unread_fence is None:
-        log.info("%s %s", partition, _CAUSES[cause])
-    else:
-        log.warning("%s", partition.unread_fence)
+def shown_key(key: object) -> str | None:
+    """None stands for keyless records, and for a partition that is one lane."""
+    if not isinstance(key, bytes):
+        return None if key is None else str(key)
+    return shown(key[:_LONGEST_KEY]) + "..." * (len(key) > _LONGEST_KEY)
+
+
+def _oldest(keys: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    found = heapq.nlargest(_MOST_KEYS, keys, key=lambda each: each["age"])
+    return [each | {"key": shown_key(each["key"]), "age": round(each["age"], 3)} for each in found]

@@ -1,0 +1,82 @@
+"""Asks the cluster whether it and the topics are there. librdkafka says when a broker goes, but not when it
+is back, and says either only to a thread that polls.
+"""
+
+import contextlib
+import re
+from collections.abc import Collection
+
+from confluent_kafka import KafkaException
+
+from partitioners.cluster import offsets, topics
+from partitioners.cluster.side import SideClient
+from partitioners.consumer.partition import Partition
+from partitioners.errors import MetadataError
+
+_TIMEOUT = 2.0
+
+
+class Probe:
+    """One thread calls it, and any may read what it found."""
+
+    def __init__(self, subscribed: list[str]) -> None:
+        #: Why no broker can be used.
+        self.unreachable: str | None = None
+        #: The subscribed names and patterns that have no topic.
+        self.missing: list[str] = []
+        #: Where the logs of paused partitions end, which librdkafka learns only by fetching.
+        self.ends: dict[Partition, int] = {}
+        self._names = [topic for topic in subscribed if not topic.startswith("^")]
+        self._patterns = [topic for topic in subscribed if topic.startswith("^")]
+        self._failures = 0
+
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._failures or self.missing)
+
+    def ask(self, side: SideClient, partitions: Collection[Partition]) -> None:
+        try:
+            with side.explaining():
+                self.missing = self._find_missing(side, {partition.topic for partition in partitions})
+        except ConnectionError as error:
+            # One failure may be a single broker's, or a slow answer.
+            self._failures += 1
+            self.unreachable = str(error) if self._failures > 1 else None
+            return
+        self._failures, self.unreachable = 0, None
+        self._read_ends(side, [partition for partition in partitions if partition.is_paused])
+
+    def _find_missing(self, side: SideClient, assigned: set[str]) -> list[str]:
+        if self._patterns and not assigned:
+            listed = side.admin().list_topics(timeout=_TIMEOUT).topics
+            absent = [name for name in self._names if name not in listed]
+            return absent + [pattern for pattern in self._patterns if not _may_match(pattern, listed)]
+        # The group takes away the partitions of a topic that is deleted, so one of the assigned will do.
+        names = [name for name in self._names if name not in assigned] or [min(assigned)]
+        return [name for name in names if _is_missing(side, name)]
+
+    def _read_ends(self, side: SideClient, paused: list[Partition]) -> None:
+        ends = {partition: end for partition in paused if (end := self.ends.get(partition))}
+        for topic in {partition.topic for partition in paused}:
+            own = {partition.number: partition for partition in paused if partition.topic == topic}
+            with contextlib.suppress(KafkaException):  # a partition has no leader
+                ends |= {own[n]: end for n, end in offsets.high_watermarks(side, topic, own).items()}
+        self.ends = ends
+
+
+def _is_missing(side: SideClient, topic: str) -> bool:
+    try:
+        topics.existing(side, topic, _TIMEOUT)
+    except MetadataError as error:
+        # Only librdkafka's own codes are negative. Any other is a broker's answer.
+        if error.reason == "unreachable" and error.args[0].code() < 0:
+            raise
+        return error.reason in ("missing", "invalid")
+    return False
+
+
+def _may_match(pattern: str, names: Collection[str]) -> bool:
+    try:
+        return any(re.match(pattern, name) for name in names)
+    except re.error:  # it is not in Python's syntax
+        return True
