@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeAlias
 
 from confluent_kafka import Message
-from confluent_kafka.serialization import SerializationContext
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from partitioners.consumer.attempts import is_async
 from partitioners.consumer.errors import Reject, RetryAfter, StoreUnavailable
@@ -140,7 +140,7 @@ def _checked(name: str, given: Any) -> Deserializer:
 
 
 def _context(message: Message, field: str) -> Any:
-    return SerializationContext(message.topic() or "", field, message.headers())
+    return SerializationContext(message.topic() or "", MessageField(field), message.headers())
 
 
 def _kind(data: bytes | None, context: Any) -> Hashable:

@@ -142,6 +142,7 @@ class Session:
         commits = self._commits = committers.for_run(parts)
         closing_commits.callback(lambda: commits.close(wait=not stopping.is_hurried))
         fate = self._failures.fate = closing.enter_context(contextlib.closing(make_fate(parts)))
+        self._status.use(fate)
         patterns, troubles = Patterns(client, side, options), Troubles()
         gatekeeper = self._gatekeeper = Gatekeeper(options, self._scheduler.jobs, until_end=until_end)
         ends = self._ends = (

@@ -11,6 +11,7 @@ from partitioners._native.schedule.scheduler import Scheduler
 from partitioners._native.send.passage import now as clock
 from partitioners.cluster.offsets import Place
 from partitioners.consumer.failures import Failures
+from partitioners.consumer.fates import Fate
 from partitioners.consumer.gatekeeper import Gatekeeper, some_of
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.partition import Partition
@@ -53,6 +54,9 @@ class Status:
         self, options: Options, scheduler: Scheduler, failures: Failures, partitions: dict[Place, Partition]
     ) -> None:
         self.expired = 0
+        self._fate: Fate | None = None
+        #: By the fates of the run's earlier connections.
+        self._parked_earlier = 0
         self.waits: Mapping[Partition, Wait] = {}
         #: Where the logs of paused partitions end, as the cluster last said.
         self.paused_ends: Mapping[Partition, int] = {}
@@ -66,14 +70,15 @@ class Status:
 
     def stats(self) -> dict[str, Any]:
         """Safe in any thread."""
-        scheduler, waits, parks = self._scheduler, self.waits, self._options.park is not None
+        scheduler, waits, fate = self._scheduler, self.waits, self._fate
         lags = {str(partition): self._lag(partition) for partition in self._partitions.copy().values()}
-        stuck, parked = self._stuck(), self._parked()
+        stuck, parked = self._stuck(), fate.parked() if fate else []
+        records_parked = self._parked_earlier + (fate.records_parked if fate else 0)
         return {
             "handled": scheduler.handled,
             "retried": self._failures.retried,
-            "dead": 0 if parks else scheduler.set_aside,
-            "parked": scheduler.set_aside if parks else 0,
+            "dead": max(scheduler.set_aside - records_parked, 0),
+            "parked": records_parked,
             "in_flight": sum(len(job.entries) for job in scheduler.jobs() if job.is_running),
             "buffered": scheduler.records,
             "expired": self.expired,
@@ -97,6 +102,10 @@ class Status:
             self._waits_at = now + _WAITS_EVERY
             self._update_waits(gatekeeper, now)
 
+    def use(self, fate: Fate) -> None:
+        self._parked_earlier += self._fate.records_parked if self._fate else 0
+        self._fate = fate
+
     def on_end(self) -> None:
         self.waits = {}
 
@@ -118,11 +127,6 @@ class Status:
             }
             for partition, entry in self._failures.stuck()
         ]
-
-    def _parked(self) -> list[dict[str, Any]]:
-        """There is no fate before the run, and not every fate parks."""
-        parked = getattr(getattr(self._failures, "fate", None), "parked", None)
-        return list(parked()) if parked else []
 
     def _update_waits(self, gatekeeper: Gatekeeper, now: float) -> None:
         for partition in self._settling:
