@@ -3,6 +3,7 @@
 from partitioners.admin.applying import ChangePlan, Outcome, apply
 from partitioners.admin.balancing import Balance, balance, keep_balanced
 from partitioners.admin.growing import grow
+from partitioners.admin.parked_keys import ParkedKey, ParkedKeys, list_parked, retry_parked, skip_parked
 from partitioners.admin.showing import Status, show
 from partitioners.analysis.growing import Growth, plan_growth
 
@@ -11,11 +12,16 @@ __all__ = [
     "ChangePlan",
     "Growth",
     "Outcome",
+    "ParkedKey",
+    "ParkedKeys",
     "Status",
     "apply",
     "balance",
     "grow",
     "keep_balanced",
+    "list_parked",
     "plan_growth",
+    "retry_parked",
     "show",
+    "skip_parked",
 ]

@@ -61,7 +61,11 @@ class Courier:
         error = self._deliver(0, [letter])[0][0]
         for position in range(1, len(self._settings)):
             # A broker may lack a codec, and then the size is still the cause.
-            if error is not None and error.code() in TOO_LARGE and not self._deliver(position, [letter])[0][0]:
+            if (
+                error is not None
+                and error.code() in TOO_LARGE
+                and not self._deliver(position, [letter])[0][0]
+            ):
                 return None
         return error
 

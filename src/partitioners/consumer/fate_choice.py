@@ -20,6 +20,8 @@ def for_run(options: Options, on_refusal: OnRefusal) -> Iterator[Callable[[Parts
 
         def make(parts: Parts) -> Fate:
             burial = None if letters is None else Burial(parts, on_refusal, letters)
-            return (burial or Stop(parts)) if options.park is None else open_parking(parts, on_refusal, burial)
+            return (
+                (burial or Stop(parts)) if options.park is None else open_parking(parts, on_refusal, burial)
+            )
 
         yield make

@@ -17,7 +17,6 @@ from partitioners.settings.values import INT32_MAX
 GROUP_HEADER, ENTRY_HEADER = "partitioners.park.group", "partitioners.park"
 
 
-
 class Source(NamedTuple):
     """One lane of one partition."""
 

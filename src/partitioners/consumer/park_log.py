@@ -1,4 +1,4 @@
-"""Reads and writes a group's entries in the park topic. All are in partition 0, which gives them one order."""
+"""Reads and writes a group's entries in the park topic. All are in partition 0, so they have one order."""
 
 import contextlib
 import threading

@@ -72,6 +72,8 @@ class Replays:
         self._logging: dict[Source, Replay | None] = {}
         self._marks: dict[Partition, Marks] = {}
         self._loading: Future[int] | None = None
+        #: The rows that the latest load claims in the store.
+        self._claimed: list[Marks] = []
         self._loads: list[tuple[Seat, Window]] = []
         self._began_at, self._look_at, self._calm_until = desk.clock(), 0.0, 0.0
         #: When each source last had a window, so that those which are behind take turns.
@@ -82,12 +84,19 @@ class Replays:
         """Whether a key is on its way back, or has yet to have the try that was due when the run began."""
         began_ms = self._began_at * 1000
         return bool(self._running or self._logging) or any(
-            self._due_at(stay) <= self._began_at and (not stay.error or stay.request or stay.failed_ms < began_ms)
+            self._due_at(stay) <= self._began_at
+            and (not stay.error or stay.request or stay.failed_ms < began_ms)
             for _, stay in self._firsts()
         )
 
-    def has_any(self, partitions: set[Partition]) -> bool:
-        return any(replay.seat.partition in partitions for replay in self._running.values())
+    def close(self, partitions: set[Partition]) -> bool:
+        """Start no more of their records, and return whether none is running."""
+        closing = [replay for replay in self._running.values() if replay.seat.partition in partitions]
+        for replay in closing:
+            self._scheduler.close(replay)
+        return not (
+            closing and any(job.is_running and job.queue in closing for job in self._scheduler.jobs())
+        )
 
     def look_soon(self) -> None:
         self._look_at = 0.0
@@ -147,6 +156,7 @@ class Replays:
         options, steps = self._options, list[Callable[[], None]]()
         if options.store is None:
             return steps
+        self._claimed = []
         self._marks = {p: marks for p, marks in self._marks.items() if self._desk.seat_of(p)}
         replays = [*self._running.values(), *filter(None, self._logging.values())]
         for partition, marks in self._marks.items():
@@ -156,6 +166,7 @@ class Replays:
             if partition not in self._marks or self._marks[partition].epoch is None:
                 topic_id = self._parts.identities.of(partition.topic)
                 marks = self._marks[partition] = Marks(options.store, options.group, partition, topic_id)
+                self._claimed.append(marks)
                 steps.append(marks.claiming({s for s in self._ledger.stays if s.place == partition.place}))
         return steps
 
@@ -174,7 +185,8 @@ class Replays:
         loads, self._loads, self._loading = self._loads, [], None
         if (error := loading.exception()) is not None:
             self._options.report(error)
-            self._marks = {p: m for p, m in self._marks.items() if any(s.partition is p for s in self._seats())}
+            for marks in self._claimed:  # since they may be a zombie's
+                marks.epoch = None
             self._calm_until, self._look_at = now + _AFTER_ERROR, 0.0
             return
         # A handler that has outlasted an earlier assignment still holds its key.
@@ -187,16 +199,14 @@ class Replays:
                 has_begun = (source.place, source.lane) not in taken and self._begin(seat, stay, window, now)
                 self._served_at[source] = now + (0 if has_begun else _SHORT_PAUSE)
 
-    def _seats(self) -> list[Seat]:
-        """Return those with a replay under way."""
-        return [replay.seat for replay in [*self._running.values(), *filter(None, self._logging.values())]]
-
     def _begin(self, seat: Seat, stay: Stay, window: Window, now: float) -> bool:
         if window.lost:
             self._on_lost(seat, stay, window)
             return True
         if window.records and (first := window.records[0][0]) > self._ledger.limit(stay):
-            self._log(seat, stay.source, None, "", 0, first, first)  # which gives the other partition its turn
+            self._log(
+                seat, stay.source, None, "", 0, first, first
+            )  # which gives the other partition its turn
             return True
         del window.records[self._usable(seat, stay, window) :]
         if not window.records:
@@ -270,10 +280,8 @@ class Replays:
         self.look_soon()
         if replay.is_fenced and (marks := self._marks.get(seat.partition)) and marks.epoch == replay.epoch:
             marks.epoch = None
-        if done > replay.logged or replay.error:
+        if done or replay.error:
             self._log_progress(replay, done, now, is_last=True)
-        elif replay.logged and self._desk.seat_of(seat.partition) is seat:
-            self._log_progress(replay, done, now, is_last=True)  # to learn when the earlier ones count
         if replay.error:
             text = "%s stays parked, since offset %d failed: %r"
             log.warning(text, named(replay.source), replay.offsets[done], replay.error)

@@ -46,7 +46,7 @@ def open_parking(parts: Parts, on_refusal: OnRefusal, burial: Fate | None) -> "P
         reader = ParkReader(parts.side, topic, options.group, options.report)
         closing.callback(reader.close)
         threads = ThreadPoolExecutor(1 + _MOST_MARKERS, "partitioners-park")
-        closing.callback(threads.shutdown, wait=False, cancel_futures=True)
+        closing.callback(threads.shutdown, wait=False)
         desk = Desk(options.group, reader.load(), writer.append, time.time)
         return Parking(parts, on_refusal, burial, desk, reader, threads, closing.pop_all().close)
 
@@ -132,16 +132,12 @@ class Parking:
         """A replay's progress is logged now, since it would be void after the next owner's claim."""
         leaving, replays = set(partitions), self._replays
         seats = [seat for seat in self._desk.seats.values() if seat.partition in leaving]
-
-        def have_ended() -> bool:
-            replays.step()
-            return not replays.has_any(leaving)
-
-        # A job that has failed comes back only after this call, so only running ones are waited for.
-        self._wait(lambda: have_ended() or not self._replays_in(leaving), self._options.drain_timeout / 2)
+        self._wait(lambda: replays.close(leaving), self._options.drain_timeout / 2)
         replays.step(gives_up_on=leaving)
         self._wait(lambda: not any(seat.awaited for seat in seats), min(TIMEOUT, self._options.drain_timeout))
         self._releasing += seats
+        kept = {key: [job for job in jobs if job.queue not in leaving] for key, jobs in self._held.items()}
+        self._held = {key: jobs for key, jobs in kept.items() if jobs}
 
     def close(self) -> None:
         self._is_broken = True
@@ -149,10 +145,6 @@ class Parking:
             self._news.notify_all()
         self._leave_seats()
         self._close()
-
-    def _replays_in(self, partitions: set[Partition]) -> bool:
-        queues = [job.queue for job in self._scheduler.jobs() if job.is_running]
-        return any(isinstance(queue, Replay) and queue.seat.partition in partitions for queue in queues)
 
     def _refuse(self, partitions: Collection[Partition], error: Exception | None) -> None:
         for partition in partitions:
