@@ -34,7 +34,7 @@ class Courier:
     """Safe to share between threads. `option` is the consumer's, which names the topic."""
 
     def __init__(
-        self, config: Mapping[str, Any], option: str, topic: str, forced: Mapping[str, Any], **where: int
+        self, config: Mapping[str, Any], option: str, topic: str, forced: Mapping[str, Any], **where: Any
     ) -> None:
         #: Set it to end the waits for the broker.
         self.is_cancelled = False

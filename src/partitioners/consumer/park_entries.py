@@ -139,7 +139,7 @@ def original(entry: Parked, carrier: Message) -> Message:
         offset=entry.offset,
         key=carrier.key(),
         value=carrier.value(),
-        headers=(headers_of(carrier) or [])[:-2] or None,
+        headers=[*(headers_of(carrier) or [])[:-2]] or None,
         timestamp=(entry.timestamp_type, entry.timestamp),
         leader_epoch=entry.leader_epoch,
     )
