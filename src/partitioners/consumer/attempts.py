@@ -34,20 +34,20 @@ class Attempts:
             return call(messages)
         options.store.handle(options.group, cast(Partition, job.queue), messages, options.dedupe, call)
 
-    async def run_async(self, job: Job) -> None:
+    def begin(self, job: Job) -> Awaitable[None]:
+        """As `run`, for an `async` handler."""
         options, messages = self._options, _sound(job)
         if options.store is None:
-            await self._call(messages)
-        else:
-            partition = cast(Partition, job.queue)
-            await options.store.handle_async(options.group, partition, messages, options.dedupe, self._call)
+            return cast(Awaitable[None], self._call(messages))
+        partition = cast(Partition, job.queue)
+        return options.store.handle_async(options.group, partition, messages, options.dedupe, self._call)
 
     def wait_for(self, result: object) -> None:
         """A function that is not `async def` may still return something to await. Its worker waits."""
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise TypeError("the handler is a generator, so its body never ran")
         if inspect.isawaitable(result):
-            for error in asyncio.run_coroutine_threadsafe(outcome(result), self._loop.get()).result():
+            for error in asyncio.run_coroutine_threadsafe(_outcome(result), self._loop.get()).result():
                 raise error
 
     def _call(self, messages: list[Message], *more: object) -> Any:
@@ -58,16 +58,20 @@ class Attempts:
         return options.handler(messages if options.batch_size else messages[0], *more)
 
 
-async def outcome(awaitable: Awaitable[Any]) -> list[BaseException]:
+def as_failure(error: BaseException) -> BaseException:
+    if not isinstance(error, asyncio.CancelledError):
+        return error
+    failure = HandlerCancelled("the handler, or something that it awaited, was cancelled")
+    failure.__cause__ = error
+    return failure
+
+
+async def _outcome(awaitable: Awaitable[Any]) -> list[BaseException]:
     """Return what it raises, since SystemExit would stop the loop."""
     try:
         await awaitable
-    except asyncio.CancelledError as cause:
-        error = HandlerCancelled("the handler, or something that it awaited, was cancelled")
-        error.__cause__ = cause
-        return [error]
     except BaseException as error:
-        return [error]
+        return [as_failure(error)]
     return []
 
 

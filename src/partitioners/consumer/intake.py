@@ -19,7 +19,8 @@ from partitioners.consumer.waiting import WaitingRooms
 from partitioners.moves.fences import FENCE_HEADER
 from partitioners.moves.marks import SWITCH_HEADER
 
-_MOST_AT_ONCE = 2000
+# More would no longer be in the cache when their turn comes.
+_MOST_AT_ONCE = 500
 # Pausing throws away what was prefetched, so while the workers are busy we just stop polling, for this long.
 _LONGEST_WITHOUT_POLL = 0.25
 # A seek fails until librdkafka has begun to fetch. After this long, it has given up instead.

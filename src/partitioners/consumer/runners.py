@@ -12,8 +12,8 @@ from typing import Protocol, TypeAlias
 from partitioners._native.schedule.queues import Job
 from partitioners._native.schedule.runs import run_shift
 from partitioners._native.schedule.scheduler import Scheduler
-from partitioners.consumer.attempts import Attempts, outcome
-from partitioners.consumer.errors import HandlerCancelled, HandlerTimeout
+from partitioners.consumer.attempts import Attempts, as_failure
+from partitioners.consumer.errors import HandlerTimeout
 from partitioners.consumer.event_loop import EventLoop
 from partitioners.consumer.options import Options
 
@@ -79,7 +79,7 @@ class Threads:
 
 
 class Tasks:
-    """Each job is a task of its own, so none inherits another's context or cancellation."""
+    """A task goes on to another job only if the last has left it no context variable and no cancellation."""
 
     def __init__(
         self,
@@ -92,10 +92,11 @@ class Tasks:
         self._options, self._scheduler, self._attempts = options, scheduler, attempts
         self._loop, self._on_failure = loop, on_failure
         self._context = contextvars.copy_context()
-        self._jobs: dict[asyncio.Task[list[BaseException]], Job] = {}
+        self._jobs: dict[asyncio.Task[None], Job | None] = {}
         #: Whether the scheduler will call `_wake`.
         self._is_listed = False
         self._is_closed = False
+        self._turn, self._noted = 0, -1
         self._wake()
 
     def overdue(self, now: float) -> list[Job]:
@@ -116,32 +117,56 @@ class Tasks:
         self._start_jobs()
 
     def _start_jobs(self) -> None:
-        jobs, attempt = self._jobs, self._timed if self._options.handler_timeout else self._attempts.run_async
-        while len(jobs) < self._options.workers and not self._is_closed:
-            if (job := self._scheduler.take(None if self._is_listed else self._wake)) is None:
-                self._is_listed = True
-                return
-            task = self._loop.create_task(outcome(attempt(job)))
-            jobs[task] = job
+        while len(self._jobs) < self._options.workers and (job := self._take()) is not None:
+            task = self._loop.create_task(self._work(job))
+            self._jobs[task] = job
             task.add_done_callback(self._on_done, context=self._context)
+
+    def _take(self) -> Job | None:
+        job = None if self._is_closed else self._scheduler.take(None if self._is_listed else self._wake)
+        self._is_listed |= job is None
+        return job
+
+    async def _work(self, job: Job | None) -> None:
+        task, context = asyncio.current_task(), contextvars.copy_context()
+        attempt = self._timed if self._options.handler_timeout else self._attempts.begin
+        assert task is not None
+        while job is not None:
+            self._jobs[task], turn = job, self._note_turn()
+            try:
+                await attempt(job)
+            except BaseException as error:  # SystemExit too, which would stop the loop
+                self._jobs[task] = None
+                return self._on_failure(job, as_failure(error))
+            self._jobs[task] = None
+            self._scheduler.finish(job)
+            # A handler that never waits must not keep the loop from all else.
+            is_fit = self._turn != turn and not task.cancelling() and contextvars.copy_context() == context
+            job = self._take() if is_fit else None
+
+    def _note_turn(self) -> int:
+        """Return a number that changes once the loop has gone round."""
+        if self._noted != self._turn:
+            self._noted = self._turn
+            self._loop.call_soon(self._end_turn, context=self._context)
+        return self._turn
+
+    def _end_turn(self) -> None:
+        self._turn += 1
 
     async def _timed(self, job: Job) -> None:
         limit = asyncio.timeout(self._options.handler_timeout)
         try:
             async with limit:
-                await self._attempts.run_async(job)
+                await self._attempts.begin(job)
         except TimeoutError as error:
             if limit.expired():
                 raise HandlerTimeout(self._options.handler_timeout or 0) from error
             raise
 
-    def _on_done(self, task: asyncio.Task[list[BaseException]]) -> None:
-        job = self._jobs.pop(task)
-        errors = [HandlerCancelled("the handler's task was cancelled")] if task.cancelled() else task.result()
-        if errors:
-            self._on_failure(job, errors[0])
-        else:
-            self._scheduler.finish(job)
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        if (job := self._jobs.pop(task)) is not None:  # it was cancelled before it began
+            self._on_failure(job, as_failure(asyncio.CancelledError()))
         self._start_jobs()
 
 
