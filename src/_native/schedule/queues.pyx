@@ -22,6 +22,10 @@ cdef class Entry:
         while self.next_ready is not None and Py_REFCNT(<PyObject*>self.next_ready) == 1:
             self.next_ready.next_ready, self.next_ready = None, self.next_ready.next_ready
 
+    @property
+    def is_finished(self):
+        return not self.ticket
+
     def restore(self, topic):
         """Undo whatever a handler or a deserializer did to the message."""
         message = self.message

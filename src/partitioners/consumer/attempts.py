@@ -9,7 +9,7 @@ from typing import Any, cast
 from confluent_kafka import Message
 
 from partitioners._native.schedule.queues import Job
-from partitioners.consumer.errors import HandlerCancelled
+from partitioners.consumer.errors import HandlerCancelled, UnfitHandler
 from partitioners.consumer.event_loop import EventLoop
 from partitioners.consumer.options import Options
 from partitioners.consumer.partition import Partition
@@ -27,7 +27,14 @@ class Attempts:
 
     def run(self, job: Job) -> None:
         def call(fresh: list[Message], *more: object) -> None:
-            self.wait_for(self._call(fresh, *more))
+            result = self._call(fresh, *more)
+            if options.store and inspect.isawaitable(result):
+                getattr(result, "close", bool)()
+                raise UnfitHandler(
+                    "the handler returned something to await, which would run outside the store's "
+                    "transaction. Declare it `async def`, and give a SqlStore an AsyncEngine"
+                )
+            self.wait_for(result)
 
         options, messages = self._options, _sound(job)
         if options.store is None:

@@ -2,6 +2,8 @@
 
 import math
 
+from partitioners.errors import ConfigError
+
 
 class RecordsExpired(Exception):
     """Retention deleted these offsets before the group read them. It is reported, not raised."""
@@ -95,6 +97,10 @@ class HandlerTimeout(TimeoutError):
 
 class HandlerCancelled(Exception):
     """An `async` handler ended with `CancelledError`. It is a failure like any other."""
+
+
+class UnfitHandler(ConfigError):
+    """The handler is of a kind that can never work here, so the run ends."""
 
 
 class Outage(Exception):

@@ -11,7 +11,15 @@ from typing import cast
 from partitioners._native.schedule.queues import Entry, Job
 from partitioners._native.schedule.scheduler import Scheduler
 from partitioners.cluster import retry
-from partitioners.consumer.errors import Fenced, Outage, Reject, RetryAfter, Revoked, StoreUnavailable
+from partitioners.consumer.errors import (
+    Fenced,
+    Outage,
+    Reject,
+    RetryAfter,
+    Revoked,
+    StoreUnavailable,
+    UnfitHandler,
+)
 from partitioners.consumer.fates import Fate
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.outages import Counts, Outages
@@ -20,7 +28,7 @@ from partitioners.consumer.stopping import Stopping
 
 # Workers wait beyond this, so that an outage is noticed before every key has been tried.
 _MOST_UNDECIDED = 64
-_STORE_PAUSE = 1.0
+_STORE_PAUSE = _PRUNE_EVERY = 1.0
 # Bad records that fail sooner than good ones succeed look like an outage for a moment.
 _QUIET_OUTAGE = 1.0
 _JITTER = 0.75, 1.25
@@ -47,6 +55,8 @@ class Failures:
         #: Those that are out of retries, and wait for a verdict.
         self._doomed: list[tuple[Job, BaseException]] = []
         self._tie_breaks = itertools.count()
+        self._troubled: dict[Entry, Partition] = {}
+        self._pruned_at = 0.0
         self._is_outage_told = False
 
     def on_failure(self, job: Job, error: BaseException) -> None:
@@ -57,9 +67,8 @@ class Failures:
 
     def stuck(self) -> list[tuple[Partition, Entry]]:
         """Return the records that wait for another try, or are in one. Safe in any thread."""
-        jobs = [*(job for _, _, job in self._resting.copy()), *self._scheduler.jobs()]
-        found = {e: cast(Partition, j.queue) for j in jobs if j.queue.is_open for e in j.entries if e.trouble}
-        return [(partition, entry) for entry, partition in found.items()]
+        troubled = self._troubled.copy().items()
+        return [(queue, entry) for entry, queue in troubled if queue.is_open and not entry.is_finished]
 
     def step(self, now: float) -> bool:
         """Return whether there was a failure."""
@@ -73,6 +82,8 @@ class Failures:
             self._judge(now)
         while self._resting and self._resting[0][0] <= now:
             self._scheduler.put_back(heapq.heappop(self._resting)[2])
+        if self._troubled and now > self._pruned_at + _PRUNE_EVERY:
+            self._troubled, self._pruned_at = {entry: queue for queue, entry in self.stuck()}, now
         return had_any
 
     def _post(self, job: Job, error: BaseException, is_refusal: bool) -> None:
@@ -98,7 +109,7 @@ class Failures:
         is_passing = isinstance(error, RetryAfter | StoreUnavailable) and not options.commits_first
         if isinstance(error, Fenced):
             partition.is_open, partition.is_fenced = False, True
-        elif (is_refusal and not is_passing) or not isinstance(error, Exception):
+        elif (is_refusal and not is_passing) or _ends_the_run(error):
             error.add_note(f"The record at offset {entries[0].offset} of {partition} stays uncommitted.")
             if partition.is_open:
                 self._stopping.fail(error)
@@ -116,7 +127,7 @@ class Failures:
                 entry.runs_alone, entry.tries = True, entry.tries - 1
             return self._retry(job, 0 if isinstance(error, Reject) else self._pause(1), now)
         record = first.trouble = first.trouble or self.outages.trouble(self._counts, now)
-        record.error = self.latest_error
+        record.error, self._troubled[first] = self.latest_error, cast(Partition, job.queue)
         if isinstance(error, RetryAfter):
             return self._retry(job, error.seconds, now)
         if isinstance(error, Reject):
@@ -191,3 +202,7 @@ class Failures:
             exc_info=None if is_asked_for else error,
         )
         self._options.tell(error, first.message)
+
+
+def _ends_the_run(error: BaseException) -> bool:
+    return isinstance(error, UnfitHandler) or not isinstance(error, Exception)

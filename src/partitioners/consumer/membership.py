@@ -100,9 +100,8 @@ class Membership:
         self._assignment.release([partition for partition in found if partition is not None], commit=commit)
 
     def _is_passing(self, error: Exception) -> bool:
-        return not self._stopping.is_asked and not (
-            isinstance(error, KafkaException) and error.args[0].fatal()
-        )
+        is_fatal = isinstance(error, KafkaException) and error.args[0].fatal()
+        return not (self._stopping.is_asked or is_fatal or isinstance(error, ConfigError))
 
     def _guarded(self, callback: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
         def guarded(client: Consumer, partitions: list[TopicPartition]) -> None:

@@ -106,10 +106,18 @@ class Tasks:
 
     def close(self) -> None:
         self._is_closed = True
+        self._soon(self._cancel_all)
+
+    def _cancel_all(self) -> None:
+        for task in self._jobs:
+            task.cancel()
 
     def _wake(self) -> None:
+        self._soon(self._on_woken)
+
+    def _soon(self, call: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # the user has closed the loop
-            self._loop.call_soon_threadsafe(self._on_woken, context=self._context)
+            self._loop.call_soon_threadsafe(call, context=self._context)
 
     def _on_woken(self) -> None:
         self._is_listed = False
