@@ -25,6 +25,8 @@ _MOST_AT_ONCE = 500
 _LONGEST_WITHOUT_POLL = 0.25
 # A seek fails until librdkafka has begun to fetch. After this long, it has given up instead.
 _LONGEST_START = 1.0
+# While every partition flows and nothing comes, they are looked over only this often.
+_QUIET = 0.5
 _SPECIAL_HEADERS = frozenset([FENCE_HEADER, SWITCH_HEADER])
 _HOPELESS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
@@ -46,7 +48,7 @@ class Intake:
         self._shared_bytes = math.ceil(options.max_bytes / 2)
         self.rooms = WaitingRooms(gatekeeper, parts.partitions, self._shared_records, self._shared_bytes)
         self._by_key = options.order is not None and options.order.name == "key"
-        self._polled_at = 0.0
+        self._polled_at = self._quiet_until = 0.0
         self._usual_size = 1.0
 
     def poll(self, timeout: float, *, starved: bool) -> bool | None:
@@ -54,11 +56,15 @@ class Intake:
 
         `starved` is whether a worker is idle.
         """
-        if not self._steer(starved):
-            self._identities.confirm()
-            return None
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET
+            if not self._steer(starved):
+                self._identities.confirm()
+                return None
         self._polled_at = time.monotonic()
+        quiet_until, self._quiet_until = self._quiet_until, 0
         if (first := self._client.poll(timeout)) is None:
+            self._quiet_until = quiet_until
             self._identities.confirm(self._polled_at)
             return False
         self._usual_size = max(len(first), 0.9 * self._usual_size, 1)
@@ -204,7 +210,7 @@ class Intake:
 
     def _steer(self, starved: bool) -> bool:
         """Pause and resume partitions, and return whether it is safe to poll."""
-        barred, full, resuming = [], [], []
+        barred, full, resuming, is_any_paused = [], [], [], False
         for partition in self._partitions.values():
             is_barred = not partition.may_fetch
             if not partition.is_paused:
@@ -212,8 +218,12 @@ class Intake:
                     barred.append(partition)
                 elif not self._has_room(partition, 1):
                     full.append(partition)
-            elif not is_barred and self._has_room(partition, 0.9 if starved else 0.5):
+                continue
+            is_any_paused = True
+            if not is_barred and self._has_room(partition, 0.9 if starved else 0.5):
                 resuming.append(partition)
+        if barred or is_any_paused or self._scheduler.records:
+            self._quiet_until = 0
         must_poll = starved or time.monotonic() - self._polled_at > _LONGEST_WITHOUT_POLL
         if pausing := barred + full * must_poll:
             self._client.pause([partition.at() for partition in pausing])

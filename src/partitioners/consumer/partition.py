@@ -46,6 +46,7 @@ class Partition(Queue):
         #: Its topic has been made again, so its offsets are about other records.
         self.is_superseded = False
         self.committed: Checkpoint | None = None
+        self._latest: tuple[object, Checkpoint] | None = None
         #: Its number in the store, which fences earlier owners.
         self.epoch = 0
         self.stored_leader_epoch: int | None = None
@@ -85,7 +86,10 @@ class Partition(Queue):
     def checkpoint(self) -> Checkpoint:
         if self.is_superseded:
             return Checkpoint(0, first_count=self.first_count)
-        return Checkpoint(*self.tracker.progress(), self.first_count, self.gate.settles_at)
+        parts = *self.tracker.progress(), self.first_count, self.gate.settles_at
+        if self._latest is None or self._latest[0] != parts:  # most are as they were, in a large assignment
+            self._latest = parts, Checkpoint(*parts)
+        return self._latest[1]
 
     def __str__(self) -> str:
         return f"{self.topic} [{self.number}]"
