@@ -1,1 +1,1 @@
-from tests.support.consuming import engine, new_topic, postgres_url  # noqa: F401
+from tests.support.consuming import engine, mariadb_url, new_topic, postgres_url  # noqa: F401

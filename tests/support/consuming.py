@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from tests.support import postgres
+from tests.support import mariadb, postgres
 from tests.support.topic import Topic
 
 
@@ -23,12 +23,23 @@ def postgres_url():
         yield url
 
 
+@pytest.fixture(scope="session")
+def mariadb_url():
+    if mariadb.program() is None:
+        pytest.skip("needs MariaDB's server")
+    with mariadb.server() as url:
+        yield url
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def engine(request, tmp_path):
-    """A database with the table `effects`, which has no constraint that could hide a repeat."""
-    is_sqlite = request.param == "sqlite"
+    """A database with the table `effects`, which has no constraint that could hide a repeat.
+
+    A test may also ask for "mariadb".
+    """
+    server = {"postgresql": "postgres_url", "mariadb": "mariadb_url"}.get(request.param)
     made = sa.create_engine(
-        f"sqlite:///{tmp_path}/db?timeout=60" if is_sqlite else request.getfixturevalue("postgres_url")
+        request.getfixturevalue(server) if server else f"sqlite:///{tmp_path}/db?timeout=60"
     )
     with made.begin() as connection:
         connection.exec_driver_sql("CREATE TABLE IF NOT EXISTS effects (topic TEXT, number INTEGER)")
