@@ -24,9 +24,20 @@ def server():
         how = {"cwd": directory, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         common = ["--no-defaults", f"--datadir={directory}/data", f"--user={getpass.getuser()}"]
         common += ["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"]
-        install = ["mariadb-install-db", *common, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        install = [
+            "mariadb-install-db",
+            *common,
+            "--auth-root-authentication-method=normal",
+            "--skip-test-db",
+        ]
         subprocess.run(install, check=True, **how)
-        line = [program(), *common, f"--bind-address={HOST}", f"--port={port}", f"--socket={directory}/socket"]
+        line = [
+            program(),
+            *common,
+            f"--bind-address={HOST}",
+            f"--port={port}",
+            f"--socket={directory}/socket",
+        ]
         # The default from 11.6 on, and the harder case.
         line.append("--loose-innodb-snapshot-isolation=ON")
 

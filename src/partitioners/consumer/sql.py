@@ -257,7 +257,9 @@ class SqlStore:
         """A little at a time. The next checkpoint goes on with what is left."""
         started, before = time.monotonic(), int(time.time() - self._keep_ids)
         self._pruned_at[slot.group_id] = started
-        while not self._call(lambda connection: progress.prune_ids(connection, slot.group_id, before), [slot]):
+        while not self._call(
+            lambda connection: progress.prune_ids(connection, slot.group_id, before), [slot]
+        ):
             if time.monotonic() > started + _PRUNE_FOR:
                 del self._pruned_at[slot.group_id]
                 return
@@ -272,7 +274,9 @@ class SqlStore:
     ) -> T:
         """Run a transaction of the store's own, from any thread but the event loop's."""
         try:
-            return self._access.call(lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted), patience)
+            return self._access.call(
+                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted), patience
+            )
         except (ConfigError, Fenced, StoreUnavailable):
             raise
         except Exception as error:

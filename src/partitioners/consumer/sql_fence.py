@@ -26,7 +26,9 @@ class Fence:
         """Called once, when the tables exist. Raise `ConfigError` if the fence would not hold."""
 
     @contextlib.contextmanager
-    def keeping_books(self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool) -> Iterator[None]:
+    def keeping_books(
+        self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool
+    ) -> Iterator[None]:
         """Lasts for a transaction of the store's own, which waits only briefly for a lock.
 
         Other transactions on the `taken` partitions end first: `by_force`, if waiting has failed before.

@@ -102,7 +102,9 @@ class Handling:
                 del firsts[digest]
         if firsts:  # in order, so that two batches cannot deadlock
             now = int(time.time())
-            connection.execute(_INSERT_IDS, [{**owner, "id_sha256": each, "seen_at": now} for each in sorted(firsts)])
+            connection.execute(
+                _INSERT_IDS, [{**owner, "id_sha256": each, "seen_at": now} for each in sorted(firsts)]
+            )
         return list(firsts.values())
 
     def _commit(self, connection: sa.Connection) -> None:

@@ -47,10 +47,14 @@ class MysqlFence(Fence):
         for table, engine in connection.execute(_WITHOUT_TRANSACTIONS, {"schema": self._schema}):
             cure = f"ALTER TABLE {table} ENGINE=InnoDB"
             if table in SCHEMA.tables:
-                raise ConfigError(f"SqlStore needs InnoDB's transactions, but {table} is {engine}. Run {cure}")
+                raise ConfigError(
+                    f"SqlStore needs InnoDB's transactions, but {table} is {engine}. Run {cure}"
+                )
             log.warning("%s is %s, so a handler's writes to it can repeat. Run %s", table, engine, cure)
         # With it on, a row that a checkpoint has changed since the handler's first read could not be locked.
-        latest = "SET STATEMENT innodb_snapshot_isolation = OFF FOR " * ("innodb_snapshot_isolation" in settings)
+        latest = "SET STATEMENT innodb_snapshot_isolation = OFF FOR " * (
+            "innodb_snapshot_isolation" in settings
+        )
         self._done = name_of(connection, DONE)
         self._locking_look = sa.text(
             f"{latest}SELECT epoch, (SELECT done_offset FROM {self._done} WHERE {_IN_SLOT}"
@@ -59,7 +63,9 @@ class MysqlFence(Fence):
         )
 
     @contextlib.contextmanager
-    def keeping_books(self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool) -> Iterator[None]:
+    def keeping_books(
+        self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool
+    ) -> Iterator[None]:
         connection.execution_options(isolation_level="READ COMMITTED")  # which locks no gaps
         with contextlib.ExitStack() as stack:
             stack.callback(_undo, connection, sa.text("SET innodb_lock_wait_timeout = @partitioners_wait"))
@@ -84,7 +90,9 @@ class MysqlFence(Fence):
                 if error.orig is None or error.orig.args[:1] != (_UNKNOWN_THREAD,):
                     raise
             log.warning(
-                "an earlier owner of %s had left a transaction open, so its connection %d was ended", slot, holder
+                "an earlier owner of %s had left a transaction open, so its connection %d was ended",
+                slot,
+                holder,
             )
 
     @contextlib.contextmanager

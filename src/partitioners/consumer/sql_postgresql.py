@@ -50,7 +50,9 @@ def _marking() -> sa.Executable:
 _MARK = _marking()
 _LAST_LOOK = EPOCH.add_columns(sa.func.txid_current())
 _IS_UNTOUCHED = sa.select(sa.literal_column("xmax = '0'")).select_from(PROGRESS).where(in_slot(PROGRESS))
-_SHARE, _TAKE = (sa.select(f(_KEY)) for f in (sa.func.pg_advisory_xact_lock_shared, sa.func.pg_advisory_xact_lock))
+_SHARE, _TAKE = (
+    sa.select(f(_KEY)) for f in (sa.func.pg_advisory_xact_lock_shared, sa.func.pg_advisory_xact_lock)
+)
 _BE_BRIEF = sa.text(
     "SELECT set_config('lock_timeout', '500ms', true),"
     " set_config('idle_in_transaction_session_timeout', '10s', true)"
@@ -65,7 +67,9 @@ _ABANDONED = sa.text(f"""
     AND state = 'idle in transaction' AND state_change < clock_timestamp() - interval '3 s'
     AND pid IN ({_LOCKS} AND mode = 'RowExclusiveLock' AND relation IN (to_regclass(:done), to_regclass(:progress)))
     AND pid NOT IN ({_LOCKS} AND locktype = 'advisory' AND CAST(classid AS bigint) >> 16 = {_OURS})""")
-_SCHEMA = sa.text("SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class WHERE oid = to_regclass(:name)")
+_SCHEMA = sa.text(
+    "SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class WHERE oid = to_regclass(:name)"
+)
 
 
 class PostgresqlFence(Fence):
@@ -73,7 +77,9 @@ class PostgresqlFence(Fence):
         self._schema = connection.execute(_SCHEMA, {"name": name_of(connection, PROGRESS)}).scalar_one()
 
     @contextlib.contextmanager
-    def keeping_books(self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool) -> Iterator[None]:
+    def keeping_books(
+        self, connection: sa.Connection, shared: Collection[Slot], taken: Collection[Slot], *, by_force: bool
+    ) -> Iterator[None]:
         # At this level it takes no part in the conflicts of serializable handlers.
         connection.execution_options(isolation_level="READ COMMITTED").execute(_BE_BRIEF)
         if by_force:

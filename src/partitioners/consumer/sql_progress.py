@@ -14,7 +14,9 @@ from partitioners.errors import ConfigError
 _PRUNED_AT_ONCE = 10_000
 
 
-def checkpoints(connection: sa.Connection, group: str, topic: str, topic_id: str) -> dict[int, Checkpoint | None]:
+def checkpoints(
+    connection: sa.Connection, group: str, topic: str, topic_id: str
+) -> dict[int, Checkpoint | None]:
     rows = connection.execute(PROGRESS.select().filter_by(group_id=group, topic=topic)).all()
     for row in rows:
         _check_names(row, group, topic)
@@ -41,7 +43,9 @@ def claim(connection: sa.Connection, slot: Slot, start: Checkpoint, topic_id: st
     kept = sa.select(LEADERS.c.leader_epoch).filter_by(**own, epoch=row.epoch - 1)
     leader_epoch = connection.scalar(kept.with_for_update())
     _start_leaders(connection, slot, row.epoch, leader_epoch)
-    return Claim(row.epoch, _checkpoint(row), marks(connection, slot), None if leader_epoch == -1 else leader_epoch)
+    return Claim(
+        row.epoch, _checkpoint(row), marks(connection, slot), None if leader_epoch == -1 else leader_epoch
+    )
 
 
 def advance(connection: sa.Connection, slot: Slot, epoch: int, checkpoint: Checkpoint) -> None:
@@ -53,7 +57,9 @@ def raise_epoch(connection: sa.Connection, slot: Slot, epoch: int) -> int:
     return epoch + 1
 
 
-def restart(connection: sa.Connection, slot: Slot, epoch: int, start: Checkpoint, cut: int, topic_id: str) -> None:
+def restart(
+    connection: sa.Connection, slot: Slot, epoch: int, start: Checkpoint, cut: int, topic_id: str
+) -> None:
     """Go on from `start`, and forget the marks from `cut` on."""
     _update(connection, slot, epoch, _columns(start) | {"topic_id": topic_id})
     connection.execute(DONE.delete().filter_by(**slot.columns).where(DONE.c.done_offset >= cut))
@@ -61,7 +67,9 @@ def restart(connection: sa.Connection, slot: Slot, epoch: int, start: Checkpoint
 
 
 def raise_leader(connection: sa.Connection, slot: Slot, epoch: int, leader_epoch: int) -> None:
-    lower = LEADERS.update().filter_by(**slot.columns, epoch=epoch).where(LEADERS.c.leader_epoch < leader_epoch)
+    lower = (
+        LEADERS.update().filter_by(**slot.columns, epoch=epoch).where(LEADERS.c.leader_epoch < leader_epoch)
+    )
     connection.execute(lower.values(leader_epoch=leader_epoch))
 
 
@@ -75,7 +83,9 @@ def prune_ids(connection: sa.Connection, group: str, before: int) -> bool:
 
 
 def has_ids(connection: sa.Connection, group: str, topic: str) -> bool:
-    return connection.execute(IDS.select().filter_by(group_id=group, topic=topic).limit(1)).first() is not None
+    return (
+        connection.execute(IDS.select().filter_by(group_id=group, topic=topic).limit(1)).first() is not None
+    )
 
 
 def forget_ids(connection: sa.Connection, group: str, topic: str) -> None:
@@ -83,7 +93,9 @@ def forget_ids(connection: sa.Connection, group: str, topic: str) -> None:
 
 
 def _update(connection: sa.Connection, slot: Slot, epoch: int, columns: dict[str, Any]) -> None:
-    if not connection.execute(PROGRESS.update().filter_by(**slot.columns, epoch=epoch).values(columns)).rowcount:
+    if not connection.execute(
+        PROGRESS.update().filter_by(**slot.columns, epoch=epoch).values(columns)
+    ).rowcount:
         raise fenced(slot)
 
 
