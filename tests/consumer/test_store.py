@@ -1,13 +1,16 @@
+import asyncio
 import threading
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from partitioners import ConfigError
-from partitioners.consumer import SqlStore
+from partitioners.consumer import HandlerTimeout, SqlStore
 from partitioners.consumer.checkpoint import Checkpoint
 from tests.support.broker import wait_until
+from tests.support.stored import ASYNC_DRIVERS, EVERYWHERE, SERVERS
 
 
 def writer(topic, then=lambda number, connection: None):
@@ -26,6 +29,7 @@ def rows(engine, table, topic):
         )
 
 
+@EVERYWHERE
 def test_a_failed_attempt_leaves_no_write_and_the_store_outranks_kafka(new_topic, engine, broker):
     topic, failed = new_topic(), []
     topic.send("abcabc")
@@ -61,7 +65,7 @@ def test_a_record_sent_twice_takes_effect_once_until_its_id_is_pruned(new_topic,
     assert rows(engine, "ids", topic) == 0
 
 
-@pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+@SERVERS
 def test_a_consumer_that_lost_its_partition_cannot_commit_over_its_successor(new_topic, engine):
     topic, inside, release, errors = new_topic(), threading.Event(), threading.Event(), []
     topic.send("a")
@@ -70,7 +74,7 @@ def test_a_consumer_that_lost_its_partition_cannot_commit_over_its_successor(new
     assert inside.wait(30)
     SqlStore(engine).claim(topic.name, topic.name, 0, Checkpoint(0))
     release.set()
-    assert "claimed by another" in str(wait_until(lambda: errors)[0])
+    wait_until(lambda: any("claimed by another" in str(error) for error in errors))
     assert engine.effects(topic.name) == []
     # The group still gives it the partition, so it joins again and claims that back.
     assert wait_until(lambda: engine.effects(topic.name)) == [0]
@@ -109,7 +113,7 @@ def test_an_unreachable_database_uses_no_retry(new_topic, engine):
 
     @sa.event.listens_for(engine, "before_cursor_execute")
     def fail_the_mark(connection, cursor, statement, *_):
-        if statement.startswith("INSERT INTO partitioners_done") and outages and outages.pop():
+        if "INSERT INTO partitioners_done" in statement and outages and outages.pop():
             raise sa.exc.OperationalError(statement, None, ConnectionError("the server is down"))
 
     assert (topic.drain(store=SqlStore(engine), retries=0), outages) == ([0], [])
@@ -131,3 +135,69 @@ def test_stop_neither_starts_waiting_records_nor_hangs_on_sqlites_one_turn(new_t
         )
     )
     assert started == [1]
+
+
+@SERVERS
+def test_workers_that_deadlock_set_no_record_aside(new_topic, engine):
+    topic, both = new_topic(), threading.Barrier(2)
+    topic.send("ab")
+    table = topic.name.replace("-", "_")
+    with engine.begin() as connection:
+        connection.exec_driver_sql(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, total INTEGER)")
+        connection.exec_driver_sql(f"INSERT INTO {table} VALUES (0, 0), (1, 0)")
+    first_tries = {0, 1}
+
+    def transfer(number, connection):
+        connection.exec_driver_sql(f"UPDATE {table} SET total = total + 1 WHERE id = {number}")
+        if number in first_tries:
+            first_tries.remove(number)
+            both.wait(30)
+        connection.exec_driver_sql(f"UPDATE {table} SET total = total + 1 WHERE id = {1 - number}")
+
+    consumer = topic.consumer(writer(topic, transfer), store=SqlStore(engine), retries=0)
+    consumer.run(until_end=True)
+    assert (engine.effects(topic.name), consumer.stats()["retried"] > 0) == ([0, 1], True)
+
+
+@pytest.mark.parametrize(("engine", "driver"), ASYNC_DRIVERS, indirect=["engine"])
+def test_async_handlers_share_a_row_and_a_timed_out_one_is_rolled_back(new_topic, engine, driver):
+    topic, dead, errors = new_topic(), new_topic(), []
+    topic.send("abcdefgh")
+    table, own = topic.name.replace("-", "_"), create_async_engine(engine.url.set(drivername=driver))
+
+    async def prepare():  # on a loop of its own, which leaves a connection in the pool
+        async with own.begin() as connection:
+            await connection.exec_driver_sql(f"CREATE TABLE {table} (total INTEGER)")
+            await connection.exec_driver_sql(f"INSERT INTO {table} VALUES (0)")
+
+    async def add(message, connection):
+        await connection.exec_driver_sql(f"UPDATE {table} SET total = total + 1")
+        await (asyncio.Event().wait() if message.key() == b"z" else asyncio.sleep(0))
+
+    asyncio.run(prepare())
+    store = SqlStore(own)
+    topic.consumer(add, store=store, retries=0).run(until_end=True)
+    topic.send("z", 8)
+    how = {
+        "handler_timeout": 0.5,
+        "dead_letter": dead.name,
+        "on_error": lambda error, _: errors.append(error),
+    }
+    topic.consumer(add, store=store, retries=0, **how).run(until_end=True)
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql(f"SELECT total FROM {table}").scalar() == 8
+    assert ([type(error) for error in errors], dead.drain()) == ([HandlerTimeout], [8])
+
+
+def test_a_handler_of_the_wrong_kind_is_refused(new_topic, tmp_path):
+    async def awaits(message, connection):
+        raise AssertionError
+
+    topic, blocking = new_topic(), SqlStore(f"sqlite:///{tmp_path}/db")
+    with pytest.raises(ConfigError, match="Give SqlStore an AsyncEngine"):
+        topic.consumer(awaits, store=blocking)
+    with pytest.raises(ConfigError, match="only an `async def` handler"):
+        topic.consumer(print, store=SqlStore(f"sqlite+aiosqlite:///{tmp_path}/db"))
+    topic.send("a")
+    with pytest.raises(ConfigError, match="async def"):
+        topic.consumer(lambda *given: awaits(*given), store=blocking).run(until_end=True)

@@ -3,6 +3,7 @@
 from partitioners.admin.applying import ChangePlan, Outcome, apply
 from partitioners.admin.balancing import Balance, balance, keep_balanced
 from partitioners.admin.growing import grow
+from partitioners.admin.offsets import OffsetsPlan, Standing, move_offsets, show_offsets, skip_record
 from partitioners.admin.parked_keys import ParkedKey, ParkedKeys, list_parked, retry_parked, skip_parked
 from partitioners.admin.showing import Status, show
 from partitioners.analysis.growing import Growth, plan_growth
@@ -11,17 +12,22 @@ __all__ = [
     "Balance",
     "ChangePlan",
     "Growth",
+    "OffsetsPlan",
     "Outcome",
     "ParkedKey",
     "ParkedKeys",
+    "Standing",
     "Status",
     "apply",
     "balance",
     "grow",
     "keep_balanced",
     "list_parked",
+    "move_offsets",
     "plan_growth",
     "retry_parked",
     "show",
+    "show_offsets",
     "skip_parked",
+    "skip_record",
 ]

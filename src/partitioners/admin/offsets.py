@@ -52,10 +52,15 @@ class OffsetsPlan:
 
 
 def show_offsets(
-    group: str, topic: str, settings: Mapping[str, Any], *, store: "SqlStore | None" = None
+    group: str,
+    topic: str,
+    settings: Mapping[str, Any],
+    *,
+    partitions: Collection[int] | None = None,
+    store: "SqlStore | None" = None,
 ) -> list[Standing]:
     with _opened(group, topic, settings, store) as found:
-        return found.standings
+        return found.chosen(partitions)
 
 
 def move_offsets(
@@ -110,7 +115,7 @@ def skip_record(
             raise ValueError(f"the group has no position in {topic} [{partition}]. Give it one with --to")
         if not found.reads_checkpoints(partition) and offset > standing.position:
             raise ValueError(
-                f"another client made this commit, and it can pass only its next record, at {standing.position}"
+                f"another client made the commit, so only its next record can be skipped: {standing.position}"
             )
         marks = store.marks(group, topic, partition) if store and standing.stored is not None else []
         start = offsets_commits.skipping(found.checkpoint(partition), offset, marks)
@@ -128,9 +133,15 @@ class _Survey:
         self._topic_id = described.topic_id if described else ""
         self._commits, self._stored = self._progress()
         with side.reader() as reader:
-            lows, ends = (offsets.by_number(reader, topic, self._numbers, at) for at in (OFFSET_BEGINNING, OFFSET_END))
-        committed, stored = ({n: each.offset for n, each in found.items()} for found in (self._commits, self._stored))
-        self.standings = [Standing(n, lows[n], ends[n], committed.get(n), stored.get(n)) for n in self._numbers]
+            lows, ends = (
+                offsets.by_number(reader, topic, self._numbers, at) for at in (OFFSET_BEGINNING, OFFSET_END)
+            )
+        committed, stored = (
+            {n: each.offset for n, each in found.items()} for found in (self._commits, self._stored)
+        )
+        self.standings = [
+            Standing(n, lows[n], ends[n], committed.get(n), stored.get(n)) for n in self._numbers
+        ]
 
     def chosen(self, numbers: Collection[int] | None) -> list[Standing]:
         for number in numbers or ():
@@ -145,7 +156,9 @@ class _Survey:
             numbers, at_ms = [each.partition for each in chosen], max(int(to.timestamp() * 1000), 0)
             firsts = offsets.first_since(self._side, self._topic, numbers, at_ms)
             return {
-                each.partition: min(firsts[each.partition].offset, each.end) if each.partition in firsts else each.end
+                each.partition: min(firsts[each.partition].offset, each.end)
+                if each.partition in firsts
+                else each.end
                 for each in chosen
             }
         if not isinstance(to, int) or isinstance(to, bool):
@@ -175,9 +188,15 @@ class _Survey:
     ) -> OffsetsPlan:
         self._refuse_if_running()
         if self._store is None:
-            warnings = [*warnings, "Only Kafka's offsets move. If the group has a SqlStore, give it with --store."]
+            warnings = [
+                *warnings,
+                "Only Kafka's offsets move. If the group has a SqlStore, give it with --store.",
+            ]
         elif not self._stored:
-            warnings = [*warnings, "The store has nothing of this group and topic so far. Is it the right one?"]
+            warnings = [
+                *warnings,
+                "The store has nothing of this group and topic so far. Is it the right one?",
+            ]
         before, after = self.chosen(starts), {number: start.offset for number, start in starts.items()}
         plan = OffsetsPlan(self._group, self._topic, before, after, skipped, warnings)
         if not confirm(plan):
@@ -192,7 +211,7 @@ class _Survey:
                 self._store.move(self._group, self._topic, starts, self._topic_id, **how)
             except StoreUnavailable as error:
                 raise StoreUnavailable(
-                    f"Kafka's offsets were moved, but not the store's, which outrank them. Run it again: {error}"
+                    f"Kafka's offsets moved, but not the store's, which outrank them. Run it again: {error}"
                 ) from error
         return dataclasses.replace(plan, is_done=True)
 
@@ -212,7 +231,9 @@ class _Survey:
     def _commit(self, starts: Mapping[int, Checkpoint]) -> None:
         commits = []
         for number, start in starts.items():
-            new = offsets_commits.rewritten(self._commits.get(number), start, has_store=self._store is not None)
+            new = offsets_commits.rewritten(
+                self._commits.get(number), start, has_store=self._store is not None
+            )
             epoch = -1 if new.leader_epoch is None else new.leader_epoch
             commits.append(TopicPartition(self._topic, number, new.offset, new.metadata or "", epoch))
         try:
@@ -233,7 +254,9 @@ class _Survey:
 
 
 @contextlib.contextmanager
-def _opened(group: str, topic: str, settings: Mapping[str, Any], store: "SqlStore | None") -> Iterator[_Survey]:
+def _opened(
+    group: str, topic: str, settings: Mapping[str, Any], store: "SqlStore | None"
+) -> Iterator[_Survey]:
     if not group.strip():
         raise ValueError("give the group's name")
     with contextlib.ExitStack() as stack:

@@ -25,8 +25,12 @@ def skipping(checkpoint: Checkpoint, offset: int, marks: Collection[int]) -> Che
         raise ValueError(f"the record at offset {offset} is done already")
     if offset - checkpoint.end <= _FARTHEST:
         done.add(offset)
-        unfinished = (each for each in (*checkpoint.unfinished, *range(checkpoint.end, offset)) if each not in done)
-        skipped = dataclasses.replace(checkpoint, end=max(checkpoint.end, offset + 1), unfinished=tuple(unfinished))
+        unfinished = (
+            each for each in (*checkpoint.unfinished, *range(checkpoint.end, offset)) if each not in done
+        )
+        skipped = dataclasses.replace(
+            checkpoint, end=max(checkpoint.end, offset + 1), unfinished=tuple(unfinished)
+        )
         if len(skipped.encode()) <= _LONGEST_METADATA:
             return skipped
     raise ValueError(

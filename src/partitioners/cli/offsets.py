@@ -28,7 +28,9 @@ def _target(text: str) -> Literal["start", "end"] | datetime | int:
     try:
         return options.moment(text)
     except ValueError:
-        raise ValueError("give start, end, an offset, a span such as 2h, or a time such as 2026-05-31T09:00Z") from None
+        raise ValueError(
+            "give start, end, an offset, a span such as 2h, or a time such as 2026-05-31T09:00Z"
+        ) from None
 
 
 @click.command()
@@ -42,7 +44,15 @@ def _target(text: str) -> Literal["start", "end"] | datetime | int:
     envvar="PARTITIONERS_STORE",
     help="The SQLAlchemy URL of the group's SqlStore. Default: $PARTITIONERS_STORE.",
 )
-@click.option("-p", "--partition", "partitions", type=click.IntRange(0), multiple=True, metavar="N", help="Default: all.")
+@click.option(
+    "-p",
+    "--partition",
+    "partitions",
+    type=click.IntRange(0),
+    multiple=True,
+    metavar="N",
+    help="Default: all.",
+)
 @click.option("--to", type=_target, metavar="WHERE", help="start, end, an offset, 2h (ago), or an ISO time.")
 @click.option("--skip", type=click.IntRange(0), metavar="OFFSET", help="Count this one record as done.")
 @click.option("--forget-ids", is_flag=True, help="With --to: forget the ids that dedupe saw.")
@@ -87,7 +97,12 @@ def offsets(
             plan = admin.skip_record(*subject, partitions[0], skip, store=store, confirm=confirm)
         elif to is not None:
             plan = admin.move_offsets(
-                *subject, to, partitions=partitions or None, store=store, forget_ids=forget_ids, confirm=confirm
+                *subject,
+                to,
+                partitions=partitions or None,
+                store=store,
+                forget_ids=forget_ids,
+                confirm=confirm,
             )
         else:
             standings = admin.show_offsets(*subject, partitions=partitions or None, store=store)
@@ -110,7 +125,9 @@ def _store_at(url: str) -> "SqlStore":
 def _hiding_passwords(url: str) -> Iterator[None]:
     """A driver's error may quote what it was given. An unescaped @ makes part of a password into the host."""
     whole = [text for found in _PASSWORDS.findall(url) for text in found]
-    secrets = {form for text in whole for part in (text, *text.split("@")) for form in (part, unquote(part)) if form}
+    secrets = {
+        form for text in whole for part in (text, *text.split("@")) for form in (part, unquote(part)) if form
+    }
     try:
         yield
     except (click.ClickException, click.Abort, BrokenPipeError):
@@ -132,7 +149,9 @@ def _show(standings: Sequence[admin.Standing], *, has_store: bool) -> None:
         cells = [each.partition, each.start, each.end, each.committed, *[each.stored] * has_store, lag]
         return ["-" if cell is None else cell for cell in cells]
 
-    display.table([">partition", ">start", ">end", ">Kafka", *[">store"] * has_store, ">lag"], map(row, standings))
+    display.table(
+        [">partition", ">start", ">end", ">Kafka", *[">store"] * has_store, ">lag"], map(row, standings)
+    )
 
 
 def _show_plan(plan: admin.OffsetsPlan) -> None:
@@ -143,7 +162,13 @@ def _show_plan(plan: admin.OffsetsPlan) -> None:
     display.table(
         [">partition", ">start", ">end", ">from", ">to"],
         (
-            (each.partition, each.start, each.end, "-" if each.position is None else each.position, plan.after[each.partition])
+            (
+                each.partition,
+                each.start,
+                each.end,
+                "-" if each.position is None else each.position,
+                plan.after[each.partition],
+            )
             for each in plan.before
         ),
     )

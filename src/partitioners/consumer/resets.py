@@ -30,7 +30,7 @@ def is_ours(commit: Position) -> bool:
 
 
 def without_store(metadata: str) -> str:
-    """Flag a checkpoint that a tool commits with no store, by a leading zero that every release reads past."""
+    """Flag a checkpoint that a tool commits with no store, by a zero that every release reads past."""
     found = _OURS.match(metadata)
     at = found.start("settles_at") if found else None
     return metadata if at is None else f"{metadata[:at]}0{metadata[at:]}"

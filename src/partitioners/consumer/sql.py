@@ -20,7 +20,7 @@ from partitioners.consumer import sql_progress as progress
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced, RetryAfter, Revoked, StoreUnavailable
 from partitioners.consumer.partition import Partition
-from partitioners.consumer.sql_engines import PATIENCE, Blocking, OnLoop
+from partitioners.consumer.sql_engines import Blocking, OnLoop
 from partitioners.consumer.sql_errors import Trouble, described, trouble_of
 from partitioners.consumer.sql_fence import Fence
 from partitioners.consumer.sql_handling import Clash, Handling
@@ -107,7 +107,7 @@ class SqlStore:
         return self._call(lambda connection: progress.has_ids(connection, group, topic))
 
     def claim(self, group: str, topic: str, number: int, start: Checkpoint, topic_id: str = "") -> Claim:
-        """Fence earlier owners, and end their transactions. The checkpoint is `start` if the store has none."""
+        """Fence earlier owners and end their transactions. With nothing stored, it begins at `start`."""
         slot = Slot(group, topic, number)
         return self._call(lambda connection: progress.claim(connection, slot, start, topic_id), taken=[slot])
 
@@ -186,7 +186,7 @@ class SqlStore:
             if forget_ids:
                 progress.forget_ids(connection, group, topic)
 
-        self._call(write, taken=slots, patience=None)
+        self._call(write, taken=slots, is_bounded=False)
 
     def _prepare(self) -> None:
         with self._access.connect(lambda: True) as connection:
@@ -270,12 +270,13 @@ class SqlStore:
         shared: Collection[Slot] = (),
         taken: Collection[Slot] = (),
         *,
-        patience: float | None = PATIENCE,
+        is_bounded: bool = True,
     ) -> T:
         """Run a transaction of the store's own, from any thread but the event loop's."""
         try:
             return self._access.call(
-                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted), patience
+                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted),
+                is_bounded=is_bounded,
             )
         except (ConfigError, Fenced, StoreUnavailable):
             raise

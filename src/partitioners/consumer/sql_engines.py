@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 #: How long a call of the store's own may take. A rebalance, or a stop, may be waiting for it.
-PATIENCE = 10.0
+_PATIENCE = 10.0
 _TURN_WAIT, _DOOR_WAIT = 2.0, 1.0
 
 
@@ -35,16 +35,16 @@ class Blocking:
         self._has_turns, self._turn = engine.dialect.name == "sqlite", threading.Lock()
         self._door = threading.Lock()
 
-    def call(self, work: Callable[[Callable[[], bool]], T], patience: float | None = PATIENCE) -> T:
+    def call(self, work: Callable[[Callable[[], bool]], T], *, is_bounded: bool = True) -> T:
         """Run `work` elsewhere, and wait for it. It is given a way to ask if it is still waited for."""
         given_up = threading.Event()
         outcome = self._start(lambda: work(lambda: not given_up.is_set()))
-        if futures.wait([outcome], patience).done:
+        if futures.wait([outcome], _PATIENCE if is_bounded else None).done:
             return outcome.result()
         given_up.set()
         outcome.cancel()
         raise StoreUnavailable(
-            f"the database gave no answer in {patience:g} s, or handlers hold all of the pool's connections"
+            f"the database gave no answer in {_PATIENCE:g} s, or handlers hold all of the pool's connections"
         )
 
     @contextlib.contextmanager
@@ -131,7 +131,7 @@ class OnLoop(Blocking):
 
     @contextlib.contextmanager
     def on(self, loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-        """A connection belongs to the loop that made it, so none is kept from an earlier one, or for a later."""
+        """A connection belongs to the loop that made it, so none is kept from one loop for another."""
         with self._counting:
             if self._runs and loop is not self._loop:
                 raise ConfigError(

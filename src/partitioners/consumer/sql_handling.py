@@ -71,8 +71,8 @@ class Handling:
                 if trouble is Trouble.LOCKED:
                     self._fence.end_abandoned(connection)
                     raise StoreUnavailable(
-                        f"another transaction holds the marks of {self._slot}. If this goes on, a consumer is "
-                        "frozen where this one cannot end its connection: end that, or the consumer"
+                        f"another transaction holds the marks of {self._slot}. If this goes on, a consumer "
+                        "is frozen where this one cannot end its connection: end that, or the consumer"
                     ) from error
                 cause = error
         raise Clash from cause
@@ -112,8 +112,8 @@ class Handling:
             raise StoreUnavailable("the connection was lost while the handler ran")
         if not self._fence.is_intact(connection, self._slot, self._epoch, self._receipt):
             raise RuntimeError(
-                "the transaction ended while the handler ran, so its later writes were not committed. A handler "
-                f"must not roll back, or go on after a deadlock. {_SAVEPOINT}"
+                "the transaction ended while the handler ran, so its later writes were not committed. A "
+                f"handler must not roll back, or go on after a deadlock. {_SAVEPOINT}"
             )
         connection.commit()
 

@@ -65,7 +65,8 @@ _HOLDERS = sa.text(f"""{_LOCKS} AND locktype = 'advisory' AND objsubid = 1
 _ABANDONED = sa.text(f"""
     SELECT pid FROM pg_stat_activity WHERE usename = session_user
     AND state = 'idle in transaction' AND state_change < clock_timestamp() - interval '3 s'
-    AND pid IN ({_LOCKS} AND mode = 'RowExclusiveLock' AND relation IN (to_regclass(:done), to_regclass(:progress)))
+    AND pid IN ({_LOCKS} AND mode = 'RowExclusiveLock'
+        AND relation IN (to_regclass(:done), to_regclass(:progress)))
     AND pid NOT IN ({_LOCKS} AND locktype = 'advisory' AND CAST(classid AS bigint) >> 16 = {_OURS})""")
 _SCHEMA = sa.text(
     "SELECT CAST(CAST(relnamespace AS regnamespace) AS text) FROM pg_class WHERE oid = to_regclass(:name)"

@@ -109,8 +109,8 @@ def _check_names(row: Any, group: str, topic: str) -> None:
     if (row.group_id, row.topic) != (group, topic):
         raise ConfigError(
             f"this database takes the group {group!r} and topic {topic!r} for {row.group_id!r} and "
-            f"{row.topic!r}, whose progress it holds. Choose another group.id, or for each partitioners_ table "
-            "run ALTER TABLE ... CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
+            f"{row.topic!r}, whose progress it holds. Choose another group.id, or for each "
+            "partitioners_ table run ALTER TABLE ... CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
         )
 
 

@@ -11,6 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, 
 from partitioners.cluster import logs, offsets, retry, samples, topics
 from partitioners.cluster.offsets import Place, Position
 from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.consumer import resets
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.cut_logs import CutLogs
 from partitioners.consumer.errors import TopicRecreated
@@ -95,7 +96,8 @@ class Starts:
             start = self._start(
                 place, progress[topic], arrivals[topic], lows[place].offset, ends[place].offset
             )
-            partitions.append(self._claim(place, start, commits.get(place), ends[place]))
+            is_resumed = number in progress[topic].known
+            partitions.append(self._claim(place, start, commits.get(place), ends[place], is_resumed))
         for topic in counts:
             if progress[topic].superseded.intersection(numbers[topic]) and not self._identities.was_recreated(
                 topic
@@ -233,12 +235,18 @@ class Starts:
         settles_at = start.settles_at or arrivals.settles_at(number, time.time())
         return dataclasses.replace(start, first_count=arrivals.first_count, settles_at=settles_at)
 
-    def _claim(self, place: Place, start: Checkpoint, commit: Position | None, end: Position) -> Partition:
+    def _claim(
+        self, place: Place, start: Checkpoint, commit: Position | None, end: Position, is_resumed: bool
+    ) -> Partition:
         store, epoch, finished, leader_epoch = self._options.store, 0, list[int](), None
         if store:
             epoch, start, finished, leader_epoch = store.claim(
                 self._options.group, *place, start, self._identities.of(place[0])
             )
+            if is_resumed and commit and commit.offset != start.offset and resets.is_made_elsewhere(commit):
+                self._options.report(
+                    resets.ResetIgnored(self._options.group, *place, commit.offset, start.offset)
+                )
         partition = Partition(*place, start, finished)
         partition.epoch, partition.high_watermark = epoch, end.offset
         if commit is not None:
