@@ -45,15 +45,16 @@ def commit(topic, *new):
 
 
 def test_it_shows_asks_and_moves_kafka_and_the_store(topic, url, offsets):
+    first = int(datetime.now(UTC).timestamp()) - 100
     for number in range(4):
-        topic.send("k", number, timestamp=4_000_000_000_000 + 1000 * number)
+        topic.send("k", number, timestamp=1000 * (first + number))
     store = SqlStore(url)
     assert topic.drain(store=store) == [0, 1, 2, 3]
     shown = [{"partition": 0, "start": 0, "end": 4, "committed": 4, "stored": 4}]
     status, text = offsets("--store", url, "--to", "start", answer="n\n")
     assert (status, "will be handled again" in text, "Nothing was changed" in text) == (1, True, True)
     assert json.loads(offsets("--store", url, "--json")[1]) == shown
-    time = datetime.fromtimestamp(4_000_000_001.5, UTC).isoformat()
+    time = datetime.fromtimestamp(first + 1.5, UTC).isoformat()
     for where, position in (("start", 0), ("end", 4), (3, 3), ("2200-01-01", 4), (time, 2)):
         assert offsets("--store", url, "--to", where, answer="y\n")[0] == 0
         assert (commit(topic)[0], store.checkpoints(topic.name, topic.name)[0].offset) == (position, position)

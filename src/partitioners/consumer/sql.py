@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import math
 import random
 import time
@@ -121,8 +120,7 @@ class SqlStore:
     ) -> None:
         """Mark the messages, and run the handler on those that are new, in one transaction."""
         if isinstance(self._access, OnLoop):  # as for a dead letter, whose sending would block the loop
-            in_thread = functools.partial(asyncio.to_thread, handler)
-            work = self.handle_async(group, partition, messages, dedupe, in_thread)
+            work = self.handle_async(group, partition, messages, dedupe, lambda *given: asyncio.to_thread(handler, *given))
             return asyncio.run_coroutine_threadsafe(work, self._access.loop).result()
         self._handle(group, partition, messages, dedupe, handler)
 
@@ -148,7 +146,7 @@ class SqlStore:
             if (leader_epoch := _new_leader_epoch(partition)) is not None:
                 progress.raise_leader(connection, slot, partition.epoch, leader_epoch)
 
-        self._call(write, [slot])
+        self._call(write, [slot], may_queue=lambda: partition.is_open)
         if time.monotonic() > self._pruned_at.get(group, -math.inf) + _PRUNE_EVERY:
             self._prune(slot)
 
@@ -249,7 +247,7 @@ class SqlStore:
             self._transact(
                 lambda connection: progress.raise_leader(connection, slot, partition.epoch, leader_epoch),
                 [slot],
-                is_wanted=lambda: partition.is_open,
+                may_queue=lambda: partition.is_open,
             )
             partition.stored_leader_epoch = leader_epoch
 
@@ -271,15 +269,18 @@ class SqlStore:
         taken: Collection[Slot] = (),
         *,
         is_bounded: bool = True,
+        may_queue: Callable[[], bool] = lambda: True,
     ) -> T:
         """Run a transaction of the store's own, from any thread but the event loop's."""
         try:
             return self._access.call(
-                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted),
+                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted, may_queue=may_queue),
                 is_bounded=is_bounded,
             )
         except (ConfigError, Fenced, StoreUnavailable):
             raise
+        except Revoked:
+            raise StoreUnavailable("a running handler still holds the SQLite database") from None
         except Exception as error:
             raise StoreUnavailable(described(error)) from error
 
@@ -289,13 +290,15 @@ class SqlStore:
         shared: Collection[Slot] = (),
         taken: Collection[Slot] = (),
         *,
-        is_wanted: Callable[[], bool],
+        is_wanted: Callable[[], bool] = lambda: True,
+        may_queue: Callable[[], bool],
     ) -> T:
+        """`may_queue` says whether to go on waiting for SQLite's turn, which a hung handler keeps."""
         tries = 0
         while True:
             try:
                 with (
-                    self._access.connect(is_wanted, is_urgent=True) as connection,
+                    self._access.connect(lambda: is_wanted() and may_queue(), is_urgent=True) as connection,
                     self._fence.keeping_books(connection, shared, taken, by_force=tries > 0),
                 ):
                     result = work(connection)

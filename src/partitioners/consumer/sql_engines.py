@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent import futures
@@ -119,7 +120,7 @@ class OnLoop(Blocking):
         from sqlalchemy.ext.asyncio import AsyncConnection  # which needs greenlet
 
         super().__init__(engine.sync_engine)
-        self._wrap = lambda connection: AsyncConnection(engine, connection)
+        self._wrap = functools.partial(AsyncConnection, engine)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._runs, self._counting = 0, threading.Lock()
 

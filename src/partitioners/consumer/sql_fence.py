@@ -51,7 +51,7 @@ class Fence:
 
     def is_intact(self, connection: sa.Connection, slot: Slot, epoch: int, receipt: Any) -> bool:
         """Just before the commit: whether it still holds the marks. Raise `Fenced` if it must not commit."""
-        found = self._last_look(connection, slot.columns | {"first": receipt}).first()
+        found: Any = self._last_look(connection, slot.columns | {"first": receipt}).first()
         if found is None or found[0] != epoch:
             raise fenced(slot)
         return bool(found[1] == receipt)
