@@ -8,8 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from partitioners import admin
 from partitioners.cli.commands import run
-from partitioners.consumer import SqlStore
-from partitioners.consumer.resets import ResetIgnored
+from partitioners.consumer import ResetIgnored, SqlStore
 from tests.support.broker import free_ports, wait_until
 from tests.support.consuming import new_topic  # noqa: F401
 

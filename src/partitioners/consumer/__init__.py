@@ -17,6 +17,7 @@ from partitioners.consumer.errors import (
 )
 from partitioners.consumer.kafka_store import KafkaStore
 from partitioners.consumer.kafka_store_output import Output
+from partitioners.consumer.resets import ResetIgnored
 
 if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore as SqlStore
@@ -33,6 +34,7 @@ __all__ = [
     "Output",
     "RecordsExpired",
     "Reject",
+    "ResetIgnored",
     "RetryAfter",
     "TopicRecreated",
 ]

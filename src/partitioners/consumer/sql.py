@@ -120,7 +120,9 @@ class SqlStore:
     ) -> None:
         """Mark the messages, and run the handler on those that are new, in one transaction."""
         if isinstance(self._access, OnLoop):  # as for a dead letter, whose sending would block the loop
-            work = self.handle_async(group, partition, messages, dedupe, lambda *given: asyncio.to_thread(handler, *given))
+            work = self.handle_async(
+                group, partition, messages, dedupe, lambda *given: asyncio.to_thread(handler, *given)
+            )
             return asyncio.run_coroutine_threadsafe(work, self._access.loop).result()
         self._handle(group, partition, messages, dedupe, handler)
 
@@ -274,7 +276,9 @@ class SqlStore:
         """Run a transaction of the store's own, from any thread but the event loop's."""
         try:
             return self._access.call(
-                lambda is_wanted: self._transact(work, shared, taken, is_wanted=is_wanted, may_queue=may_queue),
+                lambda is_wanted: self._transact(
+                    work, shared, taken, is_wanted=is_wanted, may_queue=may_queue
+                ),
                 is_bounded=is_bounded,
             )
         except (ConfigError, Fenced, StoreUnavailable):

@@ -50,7 +50,9 @@ def _marking() -> sa.Executable:
 _MARK = _marking()
 _LAST_LOOK = EPOCH.add_columns(sa.func.txid_current())
 #: Whether no transaction has changed or locked the row, even one that the snapshot does not see.
-_IS_UNTOUCHED = sa.select(sa.literal_column("xmax = '0'", sa.Boolean)).select_from(PROGRESS).where(in_slot(PROGRESS))
+_IS_UNTOUCHED = (
+    sa.select(sa.literal_column("xmax = '0'", sa.Boolean)).select_from(PROGRESS).where(in_slot(PROGRESS))
+)
 _SHARE, _TAKE = (
     sa.select(f(_KEY)) for f in (sa.func.pg_advisory_xact_lock_shared, sa.func.pg_advisory_xact_lock)
 )
