@@ -16,8 +16,8 @@ def available():
 
 
 @functools.cache
-def classpath():
-    pom, listing = SOURCES / "pom.xml", _BUILD / "classpath.txt"
+def classpath(pom=SOURCES / "pom.xml"):
+    listing = _BUILD / ("classpath.txt" if pom.parent == SOURCES else f"{pom.parent.name}.txt")
     with _one_builder():
         if not _is_fresh(listing, [pom]) or not Path(listing.read_text().split(":")[0]).exists():
             listing.unlink(missing_ok=True)

@@ -1,12 +1,15 @@
 """A consumer in a process of its own. It logs each record that it handles to a file that its group shares."""
 
+import faulthandler
 import json
 import os
 import random
+import signal
 import sys
 import time
 
 from partitioners import consumer
+from partitioners.consumer.ownership import Ownership
 from tests.support import ledger
 
 FAST_GROUP = {
@@ -30,6 +33,11 @@ def main(config, topic, directory, options):
         os.open(f"{directory}/{name}", os.O_WRONLY | os.O_APPEND) for name in ("handled", "events")
     )
     pause, lag = options.pop("pause", 0), options.pop("lag", 0)
+    # A handler goes on for so many seconds after its effect, and for as long as the group is stuck.
+    linger = options.pop("linger", 0)
+    if options.pop("trusting", False):  # that its partitions are its own until librdkafka says otherwise
+        Ownership.step = lambda *_, **__: None
+    faulthandler.register(signal.SIGUSR1)
 
     def handle(given, connection=None):
         messages = given if "batch_size" in options else [given]
@@ -41,6 +49,10 @@ def main(config, topic, directory, options):
         if connection is not None:
             ledger.write(connection, config["group.id"], messages)
         os.write(log, b"".join(LINE % (message.key(), message.value()) for message in messages))
+        while linger:
+            time.sleep(linger)
+            if not os.path.exists(f"{directory}/{STUCK}"):
+                break
 
     def note(kind, detail):
         os.write(events, json.dumps([os.getpid(), kind, detail]).encode() + b"\n")

@@ -105,7 +105,7 @@ class Health:
             return "stopping", "it waits for running handlers, and then commits"
         if self._scheduler.is_paused:
             return "paused", "pause() was called, and resume() has not been"
-        if since is not None:
+        if since is not None and now > since + LOOK_EVERY:  # a few bad records look like one for a moment
             error = self._failures.latest_error
             return (
                 "outage",

@@ -1,0 +1,48 @@
+"""Beside Confluent's Parallel Consumer, in key order, each with as many handlers waiting at once.
+
+Theirs is the core module, with a thread for each handler, on a JVM that has been through the topic once.
+"""
+
+import asyncio
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from benchmarks.test_consumer import filled, ordered
+from tests.support import java
+
+PEER = Path(__file__).parent / "parallel_consumer"
+
+
+def theirs(broker, topic, records, at_once, wait_ms):
+    # With the JVM's own defaults, which the tests' other Java programs trade for a quick start.
+    line = ["java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", java.classpath(PEER / "pom.xml")]
+    line += map(str, [PEER / "Waits.java", broker.bootstrap, topic, records, at_once, wait_ms])
+    return float(subprocess.check_output(line, timeout=240))
+
+
+def sleeps(_):
+    time.sleep(0.005)
+
+
+async def awaits(_):
+    await asyncio.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("handler", "wait_ms", "at_once", "records"),
+    [(sleeps, 5, 32, 16_000), (awaits, 50, 1000, 40_000), (awaits, 50, 5000, 100_000)],
+    ids=["32", "1000", "5000"],
+)
+def test_beside_parallel_consumer(race, broker, handler, wait_ms, at_once, records):
+    topic = filled(broker, records, keys=records)
+    runs = {
+        f"`OrderedConsumer`, a {wait_ms} ms handler, {at_once:,} at once": lambda: ordered(
+            broker, topic, handler, records, workers=at_once
+        ),
+        "Parallel Consumer 0.5.3.3": lambda: theirs(broker, topic, records, at_once, wait_ms),
+    }
+    race.run(runs, items=records, rounds=2, self_timed=True)
+    race.compare(*runs)
