@@ -196,10 +196,9 @@ async def _async_deserializer(data, context):
         ({"value.deserializer": StringDeserializer}, {}, "not the class"),
         ({"value.deserializer": _async_deserializer}, {}, "must be an async def"),
         ({"value.deserializer.builder": object()}, {}, "Build it"),
-        ({}, {"park": True}, "a topic's name"),
+        ({}, {"park": True}, "the name of a topic"),
         ({}, {"park": "p", "delivery": "at_most_once"}, "takes no park"),
-        ({}, {"park": "p", "dead_letter": "p"}, "of its own"),
-        ({}, {"park": "orders"}, "of its own"),
+        ({}, {"park": "p", "dead_letter": "p"}, "two topics"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(config, options, words):

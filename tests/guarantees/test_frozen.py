@@ -1,5 +1,7 @@
 """A member is frozen past its session, a successor does all its work, and it wakes with its buffer full."""
 
+import os
+
 import pytest
 
 from tests.guarantees import checker
@@ -27,6 +29,7 @@ def freeze_and_wake(topic, protocol, **options):
             group.wait(lambda: group.count() == WORKERS, "every worker to be in a handler")
             [frozen] = group.members
             frozen.pause()
+            os.waitid(os.P_PID, frozen.pid, os.WSTOPPED)  # its threads run on until the signal reaches one
         group.join()
         group.wait(lambda: sum(topic.committed()) == RECORDS, "the successor to finish")
         before, assignments = group.handled(), group.assignments_of(frozen)

@@ -11,16 +11,10 @@ from typing import Any
 
 from confluent_kafka import Message, TopicPartition
 
+from partitioners.consumer import park_checks
 from partitioners.consumer.attempts import is_async
 from partitioners.consumer.decoding import Decoder
-from partitioners.consumer.options import (
-    OWN_DEAD_LETTERS,
-    Options,
-    checked_config,
-    checked_park,
-    positive,
-    seconds,
-)
+from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, checked_config, positive, seconds
 from partitioners.consumer.session import Session
 from partitioners.consumer.stores import Store
 from partitioners.errors import ConfigError
@@ -126,7 +120,7 @@ class OrderedConsumer:
             handler_timeout=positive("handler_timeout", handler_timeout),
             max_rate=positive("max_rate", max_rate),
             dead_letter=dead_letter,
-            park=checked_park(park, dead_letter, listed, commits_first=commits_first),
+            park=park,
             park_retry=seconds("park_retry", park_retry),
             store=store,
             dedupe=None if dedupe is None else parse_field("dedupe", dedupe, separator),
@@ -145,6 +139,7 @@ class OrderedConsumer:
             on_revoke=on_revoke and (lambda partitions: on_revoke(self, partitions)),
             on_error=on_error,
         )
+        park_checks.check(self._options)
         #: The run that `stop` is for: the one under way, or else the next. Then the one that `stats` is of.
         self._session = self._latest = Session(self._options)
         self._running = threading.Lock()

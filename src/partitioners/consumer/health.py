@@ -197,7 +197,7 @@ class Health:
             else:
                 continue
             if entry := oldest.get(partition):
-                cure = "raise Reject for it" if self._options.park else "set park= to set such keys aside"
+                cure = "allow fewer retries" if self._options.park else "set park= to set such keys aside"
                 cause = (
                     f"{partition} has stopped: the key {shown_key(entry.lane)!r} keeps failing at offset "
                     f"{entry.offset} with {entry.trouble.error!r}, and the records behind it have filled "

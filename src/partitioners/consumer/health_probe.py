@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Collection
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
 from partitioners.cluster import offsets, topics
 from partitioners.cluster.side import SideClient
@@ -39,6 +39,8 @@ class Probe:
             with side.explaining():
                 self.missing = self._find_missing(side, {partition.topic for partition in partitions})
         except ConnectionError as error:
+            if _is_closing(error):
+                return
             # One failure may be a single broker's, or a slow answer.
             self._failures += 1
             self.unreachable = str(error) if self._failures > 1 else None
@@ -62,6 +64,11 @@ class Probe:
             with contextlib.suppress(KafkaException):  # a partition has no leader
                 ends |= {own[n]: end for n, end in offsets.high_watermarks(side, topic, own).items()}
         self.ends = ends
+
+
+def _is_closing(error: ConnectionError) -> bool:
+    failure = error.__cause__
+    return isinstance(failure, KafkaException) and bool(failure.args[0].code() == KafkaError._DESTROY)
 
 
 def _is_missing(side: SideClient, topic: str) -> bool:

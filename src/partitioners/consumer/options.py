@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -149,18 +148,6 @@ def checked_config(given: Mapping[str, Any]) -> dict[str, Any]:
     if word(config.get("auto.offset.reset", "earliest")) not in _RESETS:
         raise ConfigError("auto.offset.reset must be earliest, latest or error")
     return sharing_tokens(config)
-
-
-def checked_park(park: Any, dead_letter: str | None, topics: list[str], *, commits_first: bool) -> str | None:
-    if park is None:
-        return None
-    if not isinstance(park, str) or not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", park):
-        raise ConfigError(f"park must be a topic's name, not {values.quote(park)}")
-    if commits_first:
-        raise ConfigError("at_most_once runs a record once, so it takes no park. Use dead_letter")
-    if park == dead_letter or park in topics:
-        raise ConfigError("park needs a topic of its own: not the dead_letter one, nor one that is consumed")
-    return park
 
 
 def seconds(name: str, value: Any) -> float:

@@ -126,6 +126,7 @@ class Status:
                 "error": entry.trouble.error,
             }
             for partition, entry in self._failures.stuck()
+            if partition.number >= 0  # a parked key's try is in a queue of its own, and shows as parked
         ]
 
     def _update_waits(self, gatekeeper: Gatekeeper, now: float) -> None:
