@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import KafkaError
 
-from partitioners.consumer import OrderedConsumer, RetryAfter, health
+from partitioners.consumer import OrderedConsumer, RetryAfter, health, surveys
 from partitioners.consumer.health_stalls import Stalls, Suspect
 from partitioners.consumer.repeats import Repeats
 from tests.consumer import fenced
@@ -24,6 +24,7 @@ STUBBORN = {"retries": 10**6, "backoff": 0.01, "max_backoff": 0.05}
 def _impatient(monkeypatch):
     for name, seconds in {"LOOK_EVERY": 0.05, "ASK_EVERY": 0.2, "PATIENCE": 1, "FENCE_PATIENCE": 0.5}.items():
         monkeypatch.setattr(health, name, seconds)
+    monkeypatch.setattr(surveys, "_FOR_LAG", 0.2)
 
 
 @pytest.fixture

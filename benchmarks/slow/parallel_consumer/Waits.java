@@ -1,5 +1,6 @@
 import io.confluent.parallelconsumer.ParallelConsumerOptions;
-import io.confluent.parallelconsumer.ParallelStreamProcessor;
+import io.confluent.parallelconsumer.ParallelEoSStreamProcessor;
+import io.confluent.parallelconsumer.reactor.ReactorProcessor;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -10,8 +11,9 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
+import reactor.core.publisher.Mono;
 
-/** Takes SERVERS TOPIC RECORDS AT_ONCE WAIT_MS, and prints the seconds from the first record to the last. */
+/** Takes SERVERS TOPIC RECORDS AT_ONCE WAIT_MS core|reactor, and prints the seconds that the records took. */
 public class Waits {
   public static void main(String[] arguments) throws Exception {
     seconds(arguments); // so that the JIT compiler has done its work
@@ -36,20 +38,34 @@ public class Waits {
             .build();
     var left = new CountDownLatch(Integer.parseInt(arguments[2]));
     var started = new AtomicLong();
-    long wait = Duration.ofMillis(Long.parseLong(arguments[4])).toNanos();
-    try (var processor = ParallelStreamProcessor.createEosStreamProcessor(options)) {
+    var wait = Duration.ofMillis(Long.parseLong(arguments[4]));
+    Runnable onStart = () -> started.compareAndSet(0, System.nanoTime());
+    boolean isReactive = arguments[5].equals("reactor");
+    try (var processor =
+        isReactive ? new ReactorProcessor<>(options) : new ParallelEoSStreamProcessor<>(options)) {
       processor.subscribe(List.of(arguments[1]));
-      processor.poll(
-          context -> {
-            long now = System.nanoTime();
-            started.compareAndSet(0, now);
-            for (long until = now + wait; now < until; now = System.nanoTime()) {
-              LockSupport.parkNanos(until - now);
-            }
-            left.countDown();
-          });
+      if (processor instanceof ReactorProcessor<String, byte[]> reactor) {
+        reactor.react(
+            context -> {
+              onStart.run();
+              return Mono.delay(wait).doOnNext(tick -> left.countDown());
+            });
+      } else if (processor instanceof ParallelEoSStreamProcessor<String, byte[]> threads) {
+        threads.poll(
+            context -> {
+              onStart.run();
+              sleep(wait);
+              left.countDown();
+            });
+      }
       left.await();
       return (System.nanoTime() - started.get()) / 1e9;
+    }
+  }
+
+  private static void sleep(Duration wait) {
+    for (long now = System.nanoTime(), until = now + wait.toNanos(); now < until; now = System.nanoTime()) {
+      LockSupport.parkNanos(until - now);
     }
   }
 }

@@ -10,7 +10,7 @@
   <dependencies>
     <dependency>
       <groupId>io.confluent.parallelconsumer</groupId>
-      <artifactId>parallel-consumer-core</artifactId>
+      <artifactId>parallel-consumer-reactor</artifactId>
       <version>0.5.3.3</version>
     </dependency>
     <dependency>

@@ -157,8 +157,7 @@ class Health:
                 is_amiss = self._probe.has_doubts or self._silence(now) > 2 * LOOK_EVERY
                 if is_amiss or now > self._asked_at + ASK_EVERY:
                     self._asked_at = now
-                    self._probe.ask(side, self._partitions.copy().values())
-                    self._status.paused_ends = self._probe.ends
+                    self._probe.ask(side, {topic for topic, _ in self._partitions.copy()})
                 if not is_over.is_set():
                     self._stalled = list(self._stalls.look(self._suspects(), clock()).values())
                     self._log(clock())

@@ -2,15 +2,13 @@
 is back, and says either only to a thread that polls.
 """
 
-import contextlib
 import re
 from collections.abc import Collection
 
 from confluent_kafka import KafkaError, KafkaException
 
-from partitioners.cluster import offsets, topics
+from partitioners.cluster import topics
 from partitioners.cluster.side import SideClient
-from partitioners.consumer.partition import Partition
 from partitioners.errors import MetadataError
 
 _TIMEOUT = 2.0
@@ -24,8 +22,6 @@ class Probe:
         self.unreachable: str | None = None
         #: The subscribed names and patterns that have no topic.
         self.missing: list[str] = []
-        #: Where the logs of paused partitions end, which librdkafka learns only by fetching.
-        self.ends: dict[Partition, int] = {}
         self._names = [topic for topic in subscribed if not topic.startswith("^")]
         self._patterns = [topic for topic in subscribed if topic.startswith("^")]
         self._failures = 0
@@ -34,10 +30,10 @@ class Probe:
     def has_doubts(self) -> bool:
         return bool(self._failures or self.missing)
 
-    def ask(self, side: SideClient, partitions: Collection[Partition]) -> None:
+    def ask(self, side: SideClient, assigned: set[str]) -> None:
         try:
             with side.explaining():
-                self.missing = self._find_missing(side, {partition.topic for partition in partitions})
+                self.missing = self._find_missing(side, assigned)
         except ConnectionError as error:
             if _is_closing(error):
                 return
@@ -46,7 +42,6 @@ class Probe:
             self.unreachable = str(error) if self._failures > 1 else None
             return
         self._failures, self.unreachable = 0, None
-        self._read_ends(side, [partition for partition in partitions if partition.is_paused])
 
     def _find_missing(self, side: SideClient, assigned: set[str]) -> list[str]:
         if self._patterns and not assigned:
@@ -56,14 +51,6 @@ class Probe:
         # The group takes away the partitions of a topic that is deleted, so one of the assigned will do.
         names = [name for name in self._names if name not in assigned] or [min(assigned)]
         return [name for name in names if _is_missing(side, name)]
-
-    def _read_ends(self, side: SideClient, paused: list[Partition]) -> None:
-        ends = {partition: end for partition in paused if (end := self.ends.get(partition))}
-        for topic in {partition.topic for partition in paused}:
-            own = {partition.number: partition for partition in paused if partition.topic == topic}
-            with contextlib.suppress(KafkaException):  # a partition has no leader
-                ends |= {own[n]: end for n, end in offsets.high_watermarks(side, topic, own).items()}
-        self.ends = ends
 
 
 def _is_closing(error: ConnectionError) -> bool:

@@ -58,8 +58,6 @@ class Status:
         #: By the fates of the run's earlier connections.
         self._parked_earlier = 0
         self.waits: Mapping[Partition, Wait] = {}
-        #: Where the logs of paused partitions end, as the cluster last said.
-        self.paused_ends: Mapping[Partition, int] = {}
         self._options, self._scheduler, self._failures = options, scheduler, failures
         self._partitions = partitions
         self._ends: Mapping[Partition, int] = {}
@@ -110,8 +108,8 @@ class Status:
         self.waits = {}
 
     def _lag(self, partition: Partition) -> int:
-        ends = self._ends.get(partition, 0), self.paused_ends.get(partition, 0)
-        return max(max(partition.high_watermark, *ends) - partition.tracker.end, 0) + len(partition.tracker)
+        end = max(partition.high_watermark, self._ends.get(partition, 0))
+        return max(end - partition.tracker.end, 0) + len(partition.tracker)
 
     def _stuck(self) -> list[dict[str, Any]]:
         now = clock()
