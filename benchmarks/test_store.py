@@ -94,5 +94,6 @@ def test_batches(race, broker, engine, pytestconfig):
     }
     race.run(runs, items=records, rounds=3, between=empty, self_timed=True)
     one, four, peer = runs
-    race.compare(one, peer, 0.9)
+    # One worker cannot overlap its marks, a row for each record, with the inserts.
+    race.compare(one, peer, 0.9, reached=0.6)
     race.compare(four, peer, 0.9)
