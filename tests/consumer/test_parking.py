@@ -282,9 +282,9 @@ def test_a_pattern_that_covers_the_park_topic_is_refused(new_topic, park):
     [
         ({"delivery": "at_most_once"}, "at_most_once"),
         ({"order": "partition"}, "whole partition"),
-        ({"dead_letter": "parked"}, "two topics"),
-        ({"park": "orders"}, "covers"),
-        ({"park": ""}, "name of a topic"),
+        ({"dead_letter": "parked"}, "of its own"),
+        ({"park": "orders"}, "of its own"),
+        ({"park": ""}, "name"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(broker, how, problem):

@@ -135,6 +135,7 @@ class Replays:
 
     def _load(self, now: float) -> None:
         options, running = self._options, self._running.values()
+        self._served_at = {s: at for s, at in self._served_at.items() if s in self._ledger.stays}
         idle = [
             (max(self._due_at(stay), self._served_at.get(stay.source, 0)), seat, stay)
             for seat, stay in self._firsts()
@@ -302,8 +303,6 @@ class Replays:
             del self._logging[source]
             self.look_soon()
             is_over = source not in self._ledger.stays
-            if is_over or not has_counted:
-                self._served_at.pop(source, None)
             if has_counted and (marks := self._marks.get(seat.partition)):
                 reached = replay.offsets[replay.logged - 1] + 1 if replay and replay.logged else 0
                 marks.on_logged(source, math.inf if is_over or (replay and replay.error) else reached)

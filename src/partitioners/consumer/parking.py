@@ -11,8 +11,10 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, cast
 
+from confluent_kafka import KafkaException
+
 from partitioners._native.schedule.queues import Job
-from partitioners.cluster import topics
+from partitioners.cluster import retry, topics
 from partitioners.cluster.side import TIMEOUT
 from partitioners.consumer import park_checks
 from partitioners.consumer.errors import Reject
@@ -24,11 +26,11 @@ from partitioners.consumer.park_log import ParkReader, ParkWriter
 from partitioners.consumer.park_replays import Reader, Replay, Replays
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.parts import Parts
-from partitioners.errors import ConfigError
+from partitioners.errors import ConfigError, reason_for
 
 #: Once a key that is coming back has no more parked records than this, its new ones wait in the buffer.
 TAIL = 1000
-_CLAIM_PATIENCE = 60.0
+_PATIENCE = 60.0
 _BRIEFLY = 0.005
 _MOST_MARKERS = 4
 
@@ -47,7 +49,13 @@ def open_parking(parts: Parts, on_refusal: OnRefusal, burial: Fate | None) -> "P
         closing.callback(reader.close)
         threads = ThreadPoolExecutor(1 + _MOST_MARKERS, "partitioners-park")
         closing.callback(threads.shutdown, wait=False)
-        desk = Desk(options.group, reader.load(), writer.append, time.time)
+
+        def is_passing(error: Exception) -> bool:
+            is_kafkas = isinstance(error, KafkaException) and not parts.stopping.is_asked
+            return is_kafkas and reason_for(error.args[0].code()) not in ("missing", "forbidden")
+
+        ledger = retry.retrying(reader.load, _PATIENCE, is_passing, options.report)
+        desk = Desk(options.group, ledger, writer.append, time.time)
         return Parking(parts, on_refusal, burial, desk, reader, threads, closing.pop_all().close)
 
 
@@ -120,9 +128,9 @@ class Parking:
             return
         seats = [self._desk.claim(partition) for partition in partitions]
         stopping = self._parts.stopping
-        self._wait(lambda: stopping.is_asked or all(s.claim is not None for s in seats), _CLAIM_PATIENCE)
+        self._wait(lambda: stopping.is_asked or all(s.claim is not None for s in seats), _PATIENCE)
         if any(seat.claim is None for seat in seats):
-            problem = f"the park topic {self._options.park!r} did not answer for {_CLAIM_PATIENCE:.0f} s"
+            problem = f"the park topic {self._options.park!r} did not answer for {_PATIENCE:.0f} s"
             self._refuse(partitions, None if stopping.is_asked else topics.unavailable(problem))
         for key in self._ledger.keys:
             self._divert(key, partitions)

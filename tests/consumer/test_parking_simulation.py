@@ -1,0 +1,58 @@
+"""Parking under seeded kills, zombies, rebalances and moves. PARKING_RUNS sets how many seeds."""
+
+import logging
+import os
+
+import pytest
+
+from partitioners.consumer import park_desk, park_ledger, park_marks, park_replays, park_scans, parking
+from tests.consumer.parked_world import World
+
+RUNS = int(os.environ.get("PARKING_RUNS", "40"))
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch, caplog):
+    caplog.set_level(logging.ERROR, "partitioners.consumer")
+    monkeypatch.setattr(park_desk, "SUMMARY_EVERY", 10)
+    monkeypatch.setattr(park_scans, "_SHORT_GAP", 5)
+    monkeypatch.setattr(parking, "TAIL", 3)
+
+
+def run(seeds, **how):
+    for seed in seeds:
+        try:
+            World(seed, **how).run().check()
+        except Exception as error:
+            error.add_note(f"The seed is {seed}.")
+            raise
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_every_key_is_handled_in_order_and_with_a_store_once(has_store):
+    run(range(RUNS), has_store=has_store)
+
+
+def test_a_gate_that_opens_before_the_park_topic_is_read_reorders():
+    with pytest.raises(AssertionError, match="b'"):
+        run(range(2000), has_store=False, catches_up=False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "naive"),
+    [
+        (park_ledger.Stay, "covers", lambda *_: False),
+        (park_ledger.Ledger, "limit", lambda *_: float("inf")),
+        (park_replays.Replays, "_is_kept", lambda *_: False),
+        (
+            park_marks.Marks,
+            "is_untidy",
+            property(lambda marks: marks.epoch is not None and bool(marks._used)),
+        ),
+    ],
+    ids=["parking twice", "ignoring a move", "replaying before the mark", "forgetting marks early"],
+)
+def test_each_safeguard_is_needed(monkeypatch, kind, name, naive):
+    monkeypatch.setattr(kind, name, naive)
+    with pytest.raises(AssertionError, match="b'"):
+        run(range(2000), has_store=True)
