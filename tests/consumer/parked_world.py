@@ -6,6 +6,7 @@ The scheduler and the fate are the real ones. The park topic, the store, the gro
 import random
 from collections import Counter, defaultdict, deque
 from concurrent.futures import Future
+from itertools import pairwise
 from types import SimpleNamespace
 
 from confluent_kafka import Message
@@ -172,6 +173,10 @@ class Member:
         else:
             self.fate.set_aside(job, error)
 
+    def commit_if_due(self):
+        if self.chance.random() < self.world.commit_rate:
+            self.commit()
+
     def commit(self):
         for partition in self.partitions.values():
             if self.world.owners[partition.number] is self:
@@ -206,6 +211,7 @@ class World:
         self.topic, self.log, self.reports = [[] for _ in range(PARTITIONS)], [], []
         self.homes = {key: self.chance.randrange(PARTITIONS) for key in KEYS}
         self.sent, self.fences, self.handled = Counter(), {}, defaultdict(list)
+        self.commit_rate = self.chance.choice([1, 0.1, 0.02])
         #: Until when each bad record fails.
         self.bad = {}
         self.commits, self.owners = dict.fromkeys(range(PARTITIONS), Checkpoint(0)), {}
@@ -258,6 +264,10 @@ class World:
 
     def work(self):
         self.now += 0.005
+        for number, owner in self.owners.items():
+            if owner.partitions["t", number].is_fenced:  # by a dead member's claim that was stored again
+                owner.release(number)
+                owner.assign(number)
         self.chance.choice(self.chance.choice([*map(_steps, self.members * 4), *self.ghosts]))()
 
     def run(self, steps=2500):
@@ -273,14 +283,16 @@ class World:
         raise AssertionError("the group never finished")
 
     def check(self):
-        """With no store a record may repeat, but never comes before all earlier ones have been handled."""
+        """With no store a key may go back to an earlier record, and then repeats all from there."""
         assert self.reports == []
         for key in KEYS:
             seen = self.handled[key] if self.store else list(dict.fromkeys(self.handled[key]))
             assert seen == list(range(self.sent[key])), f"{key}: {self.handled[key]}"
+            steps = [later - earlier for earlier, later in pairwise(self.handled[key])]
+            assert max(steps, default=1) <= 1, f"{key} repeats only some: {self.handled[key]}"
             assert self.handled[key][-1:] == seen[-1:], f"{key} ends on an old record: {self.handled[key]}"
 
 
 def _steps(member):
     quick = [member.step, member.write, member.start_job, member.end_job]
-    return [*quick, *quick, member.fetch, member.do_task, member.commit, member.take_survey]
+    return [*quick, *quick, member.fetch, member.do_task, member.commit_if_due, member.take_survey]

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from confluent_kafka import KafkaException
 
-from partitioners._native.schedule.queues import Job
+from partitioners._native.schedule.queues import Entry, Job
 from partitioners.cluster import retry, topics
 from partitioners.cluster.side import TIMEOUT
 from partitioners.consumer import park_checks
@@ -212,16 +212,14 @@ class Parking:
         return len(stays) == 1 and not stays[0].error and stays[0].records <= TAIL
 
     def _on_diverted(self, job: Job) -> None:
-        partition, first = cast(Partition, job.queue), job.entries[0]
         source = _source(job)
-        stay = self._ledger.stays.get(source)
         if source.key not in self._ledger.keys:
             self._scheduler.rest(job)
             self._scheduler.put_back(job)
         elif (
-            stay is not None
+            source in self._ledger.stays
             and self._is_nearly_back(source.key)
-            and not stay.covers(self._topic_id(partition), first.offset, first.message.leader_epoch())
+            and not self._is_parked(source, job.entries[0])
         ):
             # Or a busy key would always have more on the way to the park topic, and never be back.
             self._scheduler.rest(job)
@@ -233,12 +231,8 @@ class Parking:
         partition, source = cast(Partition, job.queue), _source(job)
         if (seat := self._desk.seat_of(partition)) is None or not partition.is_open:
             return self._scheduler.rest(job)
-        stay, topic_id = self._ledger.stays.get(source), self._topic_id(partition)
-        fresh = [
-            entry
-            for entry in job.entries
-            if stay is None or not stay.covers(topic_id, entry.offset, entry.message.leader_epoch())
-        ]
+        topic_id = self._parts.identities.of(source.topic)
+        fresh = [entry for entry in job.entries if not self._is_parked(source, entry)]
 
         def then(has_counted: bool) -> None:
             if not has_counted:
@@ -275,8 +269,19 @@ class Parking:
             self._scheduler.finish(job, True)
             self.records_parked += 0 if job.queue.is_dropped else len(job.entries)
 
-    def _topic_id(self, partition: Partition) -> str:
-        return self._parts.identities.of(partition.topic)
+    def _is_parked(self, source: Source, entry: Entry) -> bool:
+        """Whether a crash has left it in both places, and it needs no second copy."""
+        if (stay := self._ledger.stays.get(source)) is None:
+            return False
+        # With no store, the key's earlier records in another partition may have just been parked as
+        # repeats. These must then follow them again, or the key would end on an old record.
+        if self._options.store is None and any(
+            each.last > stay.last for each in self._ledger.keys[source.key]
+        ):
+            return False
+        return stay.covers(
+            self._parts.identities.of(source.topic), entry.offset, entry.message.leader_epoch()
+        )
 
 
 def _source(job: Job) -> Source:
