@@ -58,7 +58,7 @@ class Member:
         self.world, self.chance = world, world.chance
         self.scheduler, self.partitions = Scheduler(world.batch_size), {}
         self.outbox, self.tasks, self.running = deque(), [], []
-        self.known, self.survey = Counter(), None
+        self.known, self.survey, self.lag = Counter(), None, self.chance.choice([0, 0, 0.98])
         options = SimpleNamespace(
             group="group",
             park="parked",
@@ -79,6 +79,8 @@ class Member:
         desk = Desk("group", self.ledger, self.outbox.append, lambda: world.now)
         desk._patience = 1 + self.chance.random() / 2
         self.fate = Parking(parts, self.on_failure, None, desk, self, self, lambda: None)
+        self.steps = [self.step, self.write, self.start_job, self.end_job] * 2
+        self.steps += [self.fetch, self.do_task, self.commit_if_due, self.take_survey]
 
     def end(self):
         return len(self.world.log)
@@ -87,6 +89,8 @@ class Member:
         if timeout:
             self.world.now += 0.02
             self.chance.choice([self.write, self.write, self.end_job])()
+        elif self.chance.random() < self.lag:
+            return []
         first = self.position
         self.position = min(self.end(), first + self.chance.choice([0, 0, 1, 1, 3, 50]))
         return [(offset, self.world.log[offset][0]) for offset in range(first, self.position)]
@@ -257,7 +261,7 @@ class World:
     def replace(self):
         """A killed member's letters may still land. With a store, one that goes on in full does no harm."""
         old = self.members.pop(self.chance.randrange(len(self.members)))
-        self.ghosts.append(_steps(old) if self.store and self.chance.random() < 0.5 else [old.write])
+        self.ghosts.append(old.steps if self.store and self.chance.random() < 0.5 else [old.write])
         self.members.append(Member(self))
         for partition in list(old.partitions.values()):
             self.chance.choice(self.members).assign(partition.number)
@@ -268,7 +272,9 @@ class World:
             if owner.partitions["t", number].is_fenced:  # by a dead member's claim that was stored again
                 owner.release(number)
                 owner.assign(number)
-        self.chance.choice(self.chance.choice([*map(_steps, self.members * 4), *self.ghosts]))()
+        self.chance.choice(
+            self.chance.choice([member.steps for member in self.members] * 4 + [*self.ghosts])
+        )()
 
     def run(self, steps=2500):
         events = [self.work, self.produce, self.move, self.rebalance, self.replace]
@@ -291,8 +297,3 @@ class World:
             steps = [later - earlier for earlier, later in pairwise(self.handled[key])]
             assert max(steps, default=1) <= 1, f"{key} repeats only some: {self.handled[key]}"
             assert self.handled[key][-1:] == seen[-1:], f"{key} ends on an old record: {self.handled[key]}"
-
-
-def _steps(member):
-    quick = [member.step, member.write, member.start_job, member.end_job]
-    return [*quick, *quick, member.fetch, member.do_task, member.commit_if_due, member.take_survey]

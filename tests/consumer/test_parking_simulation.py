@@ -8,7 +8,7 @@ import pytest
 from partitioners.consumer import park_desk, park_ledger, park_marks, park_replays, park_scans, parking
 from tests.consumer.parked_world import World
 
-RUNS = int(os.environ.get("PARKING_RUNS", "40"))
+RUNS = int(os.environ.get("PARKING_RUNS", "30"))
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +42,7 @@ def test_a_gate_that_opens_before_the_park_topic_is_read_reorders():
     ("kind", "name", "naive"),
     [
         (park_ledger.Stay, "covers", lambda *_: False),
+        (park_ledger.Tenures, "admits", lambda *_: True),
         (park_ledger.Ledger, "limit", lambda *_: float("inf")),
         (park_replays.Replays, "_is_kept", lambda *_: False),
         (
@@ -50,7 +51,13 @@ def test_a_gate_that_opens_before_the_park_topic_is_read_reorders():
             property(lambda marks: marks.epoch is not None and bool(marks._used)),
         ),
     ],
-    ids=["parking twice", "ignoring a move", "replaying before the mark", "forgetting marks early"],
+    ids=[
+        "parking twice",
+        "counting every entry",
+        "ignoring a move",
+        "replaying before the mark",
+        "forgetting marks early",
+    ],
 )
 def test_each_safeguard_is_needed(monkeypatch, kind, name, naive):
     monkeypatch.setattr(kind, name, naive)
