@@ -33,9 +33,22 @@ def test_every_key_is_handled_in_order_and_with_a_store_once(has_store):
     run(range(RUNS), has_store=has_store)
 
 
-def test_a_gate_that_opens_before_the_park_topic_is_read_reorders():
-    with pytest.raises(AssertionError, match="b'"):
-        run(range(2000), has_store=False, catches_up=False)
+@pytest.mark.parametrize(("catches_up", "handled"), [(True, []), (False, [1])])
+def test_a_gate_that_opens_before_the_park_topic_is_read_lets_a_key_overtake(catches_up, handled):
+    world = World(1, has_store=False, catches_up=catches_up)
+    for number, member in enumerate(world.members):
+        world.owners[number].release(number)
+        member.assign(number)
+    source, heir = world.members
+    world.bad[b"a", 0] = float("inf")
+    world.topic[0].append((b"a", 0, {}))
+    world.topic[1].append((b"a", 1, {0: 1}))
+    while world.commits[0].offset < 1:
+        for step in (*source.steps, source.commit):
+            step()
+    for step in (heir.take_survey, heir.fetch, heir.start_job, heir.end_job):
+        step()
+    assert world.handled[b"a"] == handled
 
 
 @pytest.mark.parametrize(
