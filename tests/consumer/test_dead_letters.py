@@ -6,7 +6,7 @@ import pytest
 from kafka import KafkaProducer
 
 from partitioners import MetadataError, Producer
-from partitioners.consumer import dead_letters
+from partitioners.consumer import couriers
 from tests.support.clients import read_all
 
 LIMIT = {"max.message.bytes": "20000"}
@@ -41,7 +41,7 @@ def test_a_header_name_that_is_not_utf8_is_handled_like_any_other(new_topic, bro
 
 
 def test_a_mistyped_topic_is_made_only_if_the_settings_allow(new_topic, broker, monkeypatch):
-    monkeypatch.setitem(dead_letters._DEFAULTS, "partitioner.max.block.ms", 1500)
+    monkeypatch.setitem(couriers._DEFAULTS, "partitioner.max.block.ms", 1500)
     topic = new_topic()
     topic.send("a")
     dead = f"{topic.name}.daed"
