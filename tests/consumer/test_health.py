@@ -146,6 +146,16 @@ def test_a_blocked_polling_thread_is_seen_and_placed(new_topic, release, caplog)
     assert reaches(consumer, "running")["is_live"]
 
 
+def test_a_stop_that_does_not_end_is_placed_too(new_topic, release):
+    def flush_the_cache(*_):
+        release.wait()
+
+    consumer = new_topic().start(print, on_revoke=flush_the_cache, drain_timeout=0)
+    reaches(consumer, "running")
+    consumer.stop()
+    reaches(consumer, "stalled", "in flush_the_cache")
+
+
 @pytest.mark.parametrize(
     ("full", "records", "buffer"), [("the buffer", 700, 40), ("the commit's metadata", 35_000, 100_000)]
 )

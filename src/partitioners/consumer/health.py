@@ -96,7 +96,7 @@ class Health:
         probe, since, stalled = self._probe, self._failures.outages.since, self._stalled
         if unreachable := probe.unreachable:
             return "no_broker", f"{unreachable}. Check the brokers, bootstrap.servers and the login"
-        if (silence := self._silence(now)) > PATIENCE and not self._stopping.is_asked:
+        if (silence := self._silence(now)) > PATIENCE + self._options.drain_timeout * self._stopping.is_asked:
             return "stalled", (
                 f"the polling thread has been blocked for {silence:.0f} s{self._where_blocked()}, so no "
                 "handler starts. Callbacks must return soon, and a store must answer"
