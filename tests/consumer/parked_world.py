@@ -46,9 +46,9 @@ class Store:
         self.checkpoints[partition.number] = checkpoint
 
     def _marks(self, partition):
-        if partition.epoch != self.epochs[partition.number]:
+        if partition.epoch != self.epochs[partition.place[1]]:
             raise Fenced
-        return self.marks[partition.number]
+        return self.marks[partition.place[1]]
 
 
 class Member:

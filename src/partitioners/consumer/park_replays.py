@@ -34,12 +34,12 @@ class Reader(Protocol):
 
 
 class Replay(Partition):
-    """A queue of its own, so that it can be dropped at a failure. It is drained with its partition."""
+    """A queue of its own, so that it can be dropped at a failure. Its place is its row in the store."""
 
     def __init__(self, seat: Seat, stay: Stay, window: Window, now: float) -> None:
         self.offsets = [entry.offset for _, entry, _ in window.records]
         super().__init__(stay.source.topic, row_number(stay.source.partition), Checkpoint(self.offsets[0]))
-        self.place, self.seat, self.source = stay.source.place, seat, stay.source
+        self.seat, self.source = seat, stay.source
         self.parked_at = [offset for offset, _, _ in window.records]
         self.failed_before = self.offsets[0] if stay.error else None
         #: How many of its records have been logged as done, and when.
@@ -192,7 +192,7 @@ class Replays:
             return
         # A handler that has outlasted an earlier assignment still holds its key.
         jobs = [job for job in self._scheduler.jobs() if job.is_running and job.queue.is_dropped]
-        taken = {(cast(Partition, job.queue).place, entry.lane) for job in jobs for entry in job.entries}
+        taken = {(_home(job), entry.lane) for job in jobs for entry in job.entries}
         for seat, window in loads:
             self.look_soon()
             stay = self._ledger.stays.get(source := window.stay.source)
@@ -312,3 +312,7 @@ class Replays:
         if self._desk.seat_of(seat.partition) is seat:
             self._logging[source] = replay
             self._desk.write(seat, Progress, source, *members, then=then)
+
+
+def _home(job: Job) -> tuple[str, int]:
+    return job.queue.source.place if isinstance(job.queue, Replay) else cast(Partition, job.queue).place
