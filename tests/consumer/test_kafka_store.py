@@ -6,16 +6,24 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from partitioners import ConfigError, Producer, admin
-from partitioners.consumer import KafkaStore, OrderedConsumer, Reject, kafka_store_writer
+from partitioners._native.schedule.scheduler import Scheduler
+from partitioners.consumer import KafkaStore, OrderedConsumer, Reject, kafka_store_commits, kafka_store_writer
+from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.errors import Revoked
+from partitioners.consumer.kafka_store_outbox import Backlog, Outbox
+from partitioners.consumer.partition import Partition
 from tests.guarantees.checker import EXACTLY_ONCE, Fault, check, faults
 from tests.support.broker import wait_until
 from tests.support.clients import read_all
+from tests.support.member import PROTOCOLS
 from tests.support.relaying import copier, fill, store, written
 
 STEADY = {"session.timeout.ms": 30_000}
@@ -151,12 +159,12 @@ def test_a_record_that_the_broker_refuses_stops_the_run_and_loses_nothing(broker
     sent = fill(topic, 3, 1)
 
     def too_large(message, producer):
-        padding = {"padding": bytes(9000 * (message.offset() == 1))}
+        padding = {"padding": bytes(9000 * (message.offset() == 2))}
         producer.produce(output, message.value(), message.key(), headers=padding)
 
     with pytest.raises(KafkaException, match="did not take a record") as raised:
         run(topic, too_large, {"batch.num.messages": 1, "log_level": 0})
-    assert f"offset 1 of {topic.name} [0]" in raised.value.__notes__[0]
+    assert f"offset 2 of {topic.name} [0]" in raised.value.__notes__[0]
     assert "max.message.bytes" in raised.value.__notes__[1]
     run(topic, copier(output))
     check(sent, written(broker, output), EXACTLY_ONCE)
@@ -239,6 +247,75 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
     assert any("a transaction failed" in error for error in errors)
     assert any("starts again" in error for error in errors) == (step == "commit")
     assert step == "commit" or len(handled) == 200
+
+
+@pytest.mark.matrix()
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(broker, new_topic, output, before, protocol):
+    topic, handled = new_topic(), []
+    sent = fill(topic, 20, 4)
+    topic.config = topic.servers | {"group.id": topic.name, "log_level": 0} | PROTOCOLS[protocol]
+    is_frozen, may_commit, may_poll, outcome = threading.Event(), threading.Event(), threading.Event(), Future()
+
+    def freeze(call):
+        if not handled:
+            return call()
+        del before["send_offsets"]
+        is_frozen.set()
+        may_commit.wait(60)
+        try:
+            outcome.set_result(call())
+        except KafkaException as error:
+            outcome.set_result(error.args[0].code())
+            raise
+
+    def handler(message, producer):
+        copier(output)(message, producer)
+        handled.append(message.offset())
+
+    before["send_offsets"] = freeze
+    config = {"statistics.interval.ms": 20, "stats_cb": lambda _: is_frozen.is_set() and may_poll.wait(60)}
+    config |= {"max.poll.interval.ms": 6000}
+    topic.start(handler, config, store=store(**{"transaction.timeout.ms": 60_000}))
+    assert is_frozen.wait(60)
+    topic.consumer(copier(output), store=store()).run(until_end=True)
+    may_commit.set()
+    assert outcome.result(60) in (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.ILLEGAL_GENERATION)
+    may_poll.set()
+    check(sent, wait_until(lambda: written(broker, output)), EXACTLY_ONCE)
+
+
+def test_a_consumer_outside_its_group_is_known_by_its_metadata():
+    with closing(Consumer({"group.id": "g", "log_level": 0})) as consumer:
+        assert kafka_store_commits.generation_in(consumer.consumer_group_metadata()) == -1
+
+
+def test_a_topic_that_is_made_again_is_relayed_from_its_start(broker, new_topic, output):
+    topic = new_topic()
+    fill(topic, 20, 4)
+    consumer = topic.start(copier(output), STEADY, store=store())
+    wait_until(lambda: topic.committed() == [20])
+    broker.delete_topic(topic.name)
+    broker.create_topic(1, topic.name)
+    sent = fill(topic, 50, 4, first=20)
+    wait_until(lambda: topic.committed() == [30], 60)
+    consumer.finish()
+    check(sent, written(broker, output), EXACTLY_ONCE)
+
+
+def test_after_a_cut_log_only_the_output_that_the_new_start_passes_is_owed():
+    routes = SimpleNamespace(largest=1000, check=lambda output: None)
+    outbox = Outbox(backlog := Backlog(Scheduler(), 4, 1000), routes)
+    outbox.owner = old = Partition("orders", 0, Checkpoint(0))
+    for offset in range(4):
+        with outbox.attempt(old, [Message("orders", 0, offset)]) as attempt:
+            attempt.produce("payments", b"due")
+        outbox.keep(old, attempt)
+    assert backlog.is_full
+    outbox.restart(Checkpoint(3, (1,)))
+    assert (sorted(each.offsets for each in outbox.due), backlog.is_full) == ([[0], [2]], False)
+    with pytest.raises(Revoked):
+        outbox.keep(old, attempt)
 
 
 def test_a_transactional_id_that_is_shared_is_an_error(broker, new_topic, output):

@@ -44,7 +44,7 @@ _CURES = {
     KafkaError._UNSUPPORTED_FEATURE: "KafkaStore needs the transactions of Kafka 2.5 or later",
 }
 _SHARED_ID = "Another producer has taken the transactional.id {id!r}. Give each process its own, or set none"
-# How confluent-kafka writes a group's metadata: this, the generation, and the names of group and member.
+# How librdkafka's form of a group's metadata starts: a mark, and the generation.
 _MEMBERSHIP = struct.Struct("=7si")
 
 
@@ -197,8 +197,7 @@ class KafkaCommits(Commits):
 
     def _is_member(self, membership: Any) -> bool:
         """A broker checks nothing of a transaction that names no member or generation, as a zombie may."""
-        mark, generation = _MEMBERSHIP.unpack_from(membership)
-        if not (member := self._client.memberid()) or (mark == b"CGMDv2:" and generation < 0):
+        if not (member := self._client.memberid()) or (generation_in(membership) or 0) < 0:
             return False
         if member != (self._member or member):
             self._give_up("the group knows it as another member than the one that got these partitions")
@@ -264,3 +263,9 @@ class KafkaCommits(Commits):
     def _fence_all(self) -> None:
         for partition in self._assigned():
             partition.is_open, partition.is_fenced = False, True
+
+
+def generation_in(membership: Any) -> int | None:
+    """Return None for a form that we do not know."""
+    mark, generation = _MEMBERSHIP.unpack_from(membership)
+    return generation if mark == b"CGMDv2:" else None
