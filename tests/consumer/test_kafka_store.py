@@ -251,11 +251,18 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
 
 @pytest.mark.matrix()
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(broker, new_topic, output, before, protocol):
+def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
+    broker, new_topic, output, before, protocol
+):
     topic, handled = new_topic(), []
     sent = fill(topic, 20, 4)
     topic.config = topic.servers | {"group.id": topic.name, "log_level": 0} | PROTOCOLS[protocol]
-    is_frozen, may_commit, may_poll, outcome = threading.Event(), threading.Event(), threading.Event(), Future()
+    is_frozen, may_commit, may_poll, outcome = (
+        threading.Event(),
+        threading.Event(),
+        threading.Event(),
+        Future(),
+    )
 
     def freeze(call):
         if not handled:
@@ -283,6 +290,36 @@ def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(broker, new_
     assert outcome.result(60) in (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.ILLEGAL_GENERATION)
     may_poll.set()
     check(sent, wait_until(lambda: written(broker, output)), EXACTLY_ONCE)
+
+
+def test_an_open_transaction_on_another_members_partition_delays_no_assignment(broker, new_topic, output):
+    topic, assigned = new_topic(2), Future()
+    reading = topic.config | STEADY | {"client.id": "a", "partition.assignment.strategy": "range"}
+    with (
+        closing(Consumer(reading)) as other,
+        Producer(topic.servers | {"partitioner": "java", "transactional.id": topic.name}) as producer,
+        producer.transaction(),
+    ):
+        other.subscribe([topic.name])
+        wait_until(lambda: other.poll(0.02) or other.assignment())
+        first = [TopicPartition(topic.name, 0, 0)]
+        producer.send_offsets_to_transaction(first, other.consumer_group_metadata(), 30)
+        note = lambda _, partitions: assigned.set_result([each.partition for each in partitions])  # noqa: E731
+        consumer = topic.start(copier(output), STEADY | {"client.id": "b"}, store=store(), on_assign=note)
+        wait_until(lambda: other.poll(0.02) or assigned.done())
+        consumer.finish()
+    assert assigned.result() == [1]
+
+
+def test_the_handler_gets_decoded_records(broker, new_topic, output):
+    topic = new_topic()
+    topic.send(["k"] * 3)
+
+    def double(message, producer):
+        producer.produce(output, str(2 * message.value()), message.key())
+
+    run(topic, double, config={"value.deserializer": lambda data, _: int(data)})
+    assert written(broker, output) == [("k", 0), ("k", 2), ("k", 4)]
 
 
 def test_a_consumer_outside_its_group_is_known_by_its_metadata():
@@ -393,6 +430,11 @@ def test_a_rejected_record_stops_the_run_after_the_output_before_it(broker, new_
 def test_what_cannot_work_is_refused(settings, options, text):
     with pytest.raises(ConfigError, match=text):
         OrderedConsumer({"group.id": "g"}, ["orders"], print, store=KafkaStore(settings), **options)
+
+
+def test_parking_is_refused(broker, new_topic, output):
+    with pytest.raises(ConfigError, match="park"):
+        run(new_topic(), print, park=output)
 
 
 def test_it_needs_no_sqlalchemy():

@@ -95,7 +95,8 @@ class Readers:
     def _positions(self, name: str) -> dict[int, Position]:
         if name not in self._clients:
             self._clients[name] = SideClient(self._config, name)
-        with self._clients[name].reader() as reader:
+            self._clients[name].skips_open_commits = True
+        with self._clients[name].commit_reader() as reader:
             found = offsets.committed(reader, [(self._topic, number) for number in range(self.count)])
         return {partition: position for (_, partition), position in found.items()}
 

@@ -51,11 +51,22 @@ def committed(consumer: Consumer, places: Iterable[Place]) -> dict[Place, Positi
     return {place: position for place, position in found.items() if position.offset >= 0}
 
 
+def group_commits(
+    side: SideClient, member: Consumer, places: Collection[Place], own: Collection[Place] = ()
+) -> dict[Place, Position]:
+    """As `committed`, but an open transaction is waited for only on the partitions that are our `own`."""
+    if not side.skips_open_commits or not (others := set(places) - set(own)):
+        return committed(member, places)
+    found = committed(member, own)
+    with side.commit_reader() as reader:
+        return found | committed(reader, others)
+
+
 def group_offsets(side: SideClient, topic: str, numbers: Collection[int]) -> dict[int, int]:
     """As `committed`, from any thread: a consumer's own handle serves one thread at a time."""
     if not numbers:
         return {}
-    with side.reader() as reader:
+    with side.commit_reader() as reader:
         return {n: found.offset for (_, n), found in committed(reader, [(topic, n) for n in numbers]).items()}
 
 

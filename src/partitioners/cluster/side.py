@@ -53,6 +53,9 @@ class SideClient:
         self.cached_counts: dict[str, int] = {}
         #: Its last call failed, so it may be asking a broker that is gone.
         self.is_unsure = False
+        #: The group may commit in transactions. A usual reader gets no offset while any that it asks for is in
+        #: an open one, and in a large group that is always so.
+        self.skips_open_commits = False
         self._is_closed = False
         self._errors = _LastError()
         self._config = connection_settings(config) | _OWN | {"error_cb": self._errors}
@@ -60,7 +63,8 @@ class SideClient:
         self._opening, self._reading = threading.Lock(), threading.Lock()
         self._opening_writer = threading.Lock()
         self._admin: AdminClient | None = None
-        self._reader: Consumer | None = None
+        #: By their isolation level.
+        self._readers: dict[str, Consumer] = {}
         self._writer: cimpl.Producer | None = None
 
     def open_early(self) -> None:
@@ -89,13 +93,17 @@ class SideClient:
         return admin
 
     @contextlib.contextmanager
-    def reader(self) -> Iterator[Consumer]:
+    def reader(self, isolation: str = "read_committed") -> Iterator[Consumer]:
         """Lend it to one thread at a time, since a poll takes whatever has come."""
         with self._reading:
-            if self._reader is None:
-                self._reader = self.new_reader({})
-            self._reader.poll(0)  # or its errors would pile up
-            yield self._reader
+            if isolation not in self._readers:
+                self._readers[isolation] = self.new_reader({"isolation.level": isolation})
+            self._readers[isolation].poll(0)  # or its errors would pile up
+            yield self._readers[isolation]
+
+    def commit_reader(self) -> contextlib.AbstractContextManager[Consumer]:
+        """For the group's offsets. Neither kind gives one whose transaction is not committed."""
+        return self.reader("read_uncommitted") if self.skips_open_commits else self.reader()
 
     def writer(self) -> cimpl.Producer:
         with self._opening_writer:
@@ -137,7 +145,7 @@ class SideClient:
     def set_sasl_credentials(self, username: str, password: str) -> None:
         with self._opening:
             self._config |= {"sasl.username": username, "sasl.password": password}
-            for client in (self._admin, self._reader, self._writer):
+            for client in (self._admin, *self._readers.values(), self._writer):
                 if client is not None:
                     client.set_sasl_credentials(username, password)
 
@@ -148,8 +156,8 @@ class SideClient:
     def close(self) -> None:
         """No other thread may be using the reader or the writer."""
         self._is_closed, self._admin, self._writer = True, None, None
-        reader, self._reader = self._reader, None
-        if reader is not None:
+        readers, self._readers = self._readers, {}
+        for reader in readers.values():
             reader.close()
 
     def __enter__(self) -> Self:

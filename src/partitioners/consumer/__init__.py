@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from partitioners.consumer.consumer import OrderedConsumer
+from partitioners.consumer.decoding import RegistryUnavailable
 from partitioners.consumer.errors import (
     FenceIgnored,
     FenceUnreadable,
@@ -33,6 +34,7 @@ __all__ = [
     "Outage",
     "Output",
     "RecordsExpired",
+    "RegistryUnavailable",
     "Reject",
     "ResetIgnored",
     "RetryAfter",

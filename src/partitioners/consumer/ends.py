@@ -122,7 +122,7 @@ class Ends:
         if not numbers:
             return {}
         reached = offsets.by_number(self._client, topic, numbers, OFFSET_BEGINNING)
-        commits = offsets.committed(self._client, [(topic, number) for number in numbers])
+        commits = offsets.group_commits(self._side, self._client, [(topic, number) for number in numbers])
         known: dict[int, Checkpoint | None] = {
             n: Checkpoint(found.offset) for (_, n), found in commits.items()
         }

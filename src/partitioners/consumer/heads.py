@@ -33,7 +33,7 @@ class Heads:
             fences = [fence for fence in _fences(message) if fence.is_about(topic, topic_id)]
             known[message.partition() or 0] = message.offset() or 0, fences
         self._known[topic, topic_id] = known
-        with self._side.reader() as reader:
+        with self._side.commit_reader() as reader:
             commits = offsets.committed(reader, [(topic, number) for number in known])
         settling = {n for (_, n), c in commits.items() if Checkpoint.decode(c.offset, c.metadata).settles_at}
         return {

@@ -69,6 +69,7 @@ class KafkaCommits(Commits):
             raise ConfigError(
                 "KafkaStore cannot replay parked records exactly once: use dead_letter, not park"
             )
+        parts.side.skips_open_commits = True
         settings = store.producer_settings(options.config)
         self._store, self._stopping, self._id = store, parts.stopping, settings["transactional.id"]
         self._writer = Writer(settings, options.report)
@@ -256,7 +257,7 @@ class KafkaCommits(Commits):
         self._stopping.fail(error)
 
     def _give_up(self, why: str) -> None:
-        if any(partition.is_open for partition in self._assigned()):
+        if not (self._stopping.is_asked or all(partition.is_fenced for partition in self._assigned())):
             self._options.report(Fenced(f"KafkaStore starts again from the group's offsets, because {why}"))
         self._fence_all()
 

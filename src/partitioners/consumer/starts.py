@@ -74,7 +74,8 @@ class Starts:
             )
             for topic, own in numbers.items()
         }
-        commits = offsets.committed(self._client, [(t, n) for t in counts for n in range(counts[t])])
+        everywhere = [(topic, number) for topic in counts for number in range(counts[topic])]
+        commits = offsets.group_commits(self._side, self._client, everywhere, own=places)
         lows, ends = (offsets.at(self._client, places, when) for when in (OFFSET_BEGINNING, OFFSET_END))
         self._identities.read(counts, TIMEOUT)
         progress = {topic: self._progress(topic, counts[topic], commits) for topic in counts}
