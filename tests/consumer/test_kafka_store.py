@@ -249,7 +249,7 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
     assert step == "commit" or len(handled) == 200
 
 
-@pytest.mark.matrix()
+@pytest.mark.matrix
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
     broker, new_topic, output, before, protocol

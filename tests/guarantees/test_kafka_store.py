@@ -85,7 +85,7 @@ def zombie(pipeline):
     pipeline.get_busy()
 
 
-@pytest.mark.matrix()
+@pytest.mark.matrix
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("fault", [rebalances, kills, zombie], ids=lambda fault: fault.__name__)
 def test_each_output_is_written_once_and_in_order(broker, new_topic, fault, protocol):
@@ -107,7 +107,7 @@ def test_a_plain_producer_repeats_its_output_after_a_kill(broker, new_topic):
         assert Fault.REPEATED in faults(pipeline.sent, pipeline.written())
 
 
-@pytest.mark.matrix()
+@pytest.mark.matrix
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("how", [Node.kill, Node.stop], ids=lambda how: how.__name__)
 def test_brokers_that_restart_lose_and_repeat_nothing(own_nodes, new_topic, chance, how, protocol):

@@ -53,7 +53,7 @@ class SideClient:
         self.cached_counts: dict[str, int] = {}
         #: Its last call failed, so it may be asking a broker that is gone.
         self.is_unsure = False
-        #: The group may commit in transactions. A usual reader gets no offset while any that it asks for is in
+        #: The group may commit in transactions. A usual reader gets no offset while any it asks for is in
         #: an open one, and in a large group that is always so.
         self.skips_open_commits = False
         self._is_closed = False
