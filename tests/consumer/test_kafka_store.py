@@ -252,7 +252,7 @@ def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, outpu
 @pytest.mark.matrix
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
-    broker, new_topic, output, before, protocol
+    broker, new_topic, output, before, monkeypatch, protocol
 ):
     topic, handled = new_topic(), []
     sent = fill(topic, 20, 4)
@@ -263,6 +263,11 @@ def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
         threading.Event(),
         Future(),
     )
+
+    def stalling(commits, soon=kafka_store_commits.KafkaCommits.soon):
+        if is_frozen.is_set() and threading.current_thread() is not threading.main_thread():
+            may_poll.wait(60)
+        soon(commits)
 
     def freeze(call):
         if not handled:
@@ -281,8 +286,8 @@ def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
         handled.append(message.offset())
 
     before["send_offsets"] = freeze
-    config = {"statistics.interval.ms": 20, "stats_cb": lambda _: is_frozen.is_set() and may_poll.wait(60)}
-    config |= {"max.poll.interval.ms": 6000}
+    monkeypatch.setattr(kafka_store_commits.KafkaCommits, "soon", stalling)
+    config = {"max.poll.interval.ms": 6000}
     topic.start(handler, config, store=store(**{"transaction.timeout.ms": 60_000}))
     assert is_frozen.wait(60)
     topic.consumer(copier(output), store=store()).run(until_end=True)
