@@ -15,7 +15,7 @@ from partitioners._native.schedule.scheduler import Scheduler
 from partitioners._native.send.passage import now as clock
 from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import SideClient
-from partitioners.consumer import committers, fate_choice, runners
+from partitioners.consumer import committers, fate_choice, leaving, runners
 from partitioners.consumer.assignment import Assignment
 from partitioners.consumer.attempts import Attempts
 from partitioners.consumer.commits import Commits
@@ -106,8 +106,8 @@ class Session:
             )
             closing.callback(runner.close)
             while not self.stopping.is_asked:
-                with contextlib.ExitStack() as leaving:
-                    self._connect(leaving, runner, make_fate, until_end)
+                with contextlib.ExitStack() as connection:
+                    self._connect(connection, runner, make_fate, until_end)
                     self._consume()
         if self.stopping.failure is not None:
             raise self.stopping.failure
@@ -138,7 +138,7 @@ class Session:
         client = self._client = Consumer(options.client_config() | callbacks)
         parts = Parts(options, client, side, self._scheduler, self._partitions, identities, stopping)
         closing_commits = closing.enter_context(contextlib.ExitStack())
-        closing.callback(client.close)
+        closing.callback(leaving.leave, client)
         commits = self._commits = committers.for_run(parts)
         closing_commits.callback(lambda: commits.close(wait=not stopping.is_hurried))
         fate = self._failures.fate = closing.enter_context(contextlib.closing(make_fate(parts)))
