@@ -53,9 +53,8 @@ def pause(run, chance):
     run.group.wait(
         lambda: len(at_coordinator(run).members) == len(others), "the frozen member's session to end"
     )
-    if not run.group.store:  # where the successor waits for any transaction that the frozen one has open
-        wait_for_takeover(run, others)
-        run.group.wait_for_progress(chance.randint(1, 500))
+    wait_for_takeover(run, others)
+    run.group.wait_for_progress(chance.randint(1, 500))
     assignments = run.group.assignments_of(frozen)
     frozen.resume()
     run.group.wait(lambda: run.group.assignments_of(frozen) > assignments, "the frozen member to join again")

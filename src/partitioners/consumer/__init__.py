@@ -18,6 +18,7 @@ from partitioners.consumer.errors import (
 )
 from partitioners.consumer.kafka_store import KafkaStore
 from partitioners.consumer.kafka_store_output import Output
+from partitioners.consumer.park_log import ParkTopicDamaged
 from partitioners.consumer.resets import ResetIgnored
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ __all__ = [
     "OrderedConsumer",
     "Outage",
     "Output",
+    "ParkTopicDamaged",
     "RecordsExpired",
     "RegistryUnavailable",
     "Reject",
