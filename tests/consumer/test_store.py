@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from partitioners import ConfigError
-from partitioners.consumer import HandlerTimeout, SqlStore
+from partitioners.consumer import HandlerTimeout, SqlStore, membership
 from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.errors import StoreUnavailable
 from tests.support.broker import wait_until
 from tests.support.stored import ASYNC_DRIVERS, EVERYWHERE, SERVERS
 
@@ -43,6 +44,36 @@ def test_a_failed_attempt_leaves_no_write_and_the_store_outranks_kafka(new_topic
     assert (engine.effects(topic.name), rows(engine, "done", topic)) == (list(range(6)), 0)
     broker.admin.delete_consumer_groups([topic.name])[topic.name].result()
     assert topic.drain(store=SqlStore(engine)) == []
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"partition.assignment.strategy": "cooperative-sticky"},
+        {"group.protocol": "consumer", "session.timeout.ms": None, "heartbeat.interval.ms": None},
+    ],
+    ids=["eager", "cooperative", "KIP-848"],
+)
+@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+def test_an_outage_that_outlasts_an_assignment_does_not_end_the_run(new_topic, engine, monkeypatch, config):
+    monkeypatch.setattr(membership, "_ASSIGN_PATIENCE", 0)
+    topic, errors = new_topic(2), []
+    topic.send("abcabc")
+
+    class Down(SqlStore):
+        def claim(self, *arguments):
+            if len(errors) < 2:
+                raise StoreUnavailable("the database is down")
+            return super().claim(*arguments)
+
+    def on_error(error, _):
+        errors.extend([error] * isinstance(error, StoreUnavailable))
+
+    consumer = topic.start(writer(topic), config=config, store=Down(engine), on_error=on_error)
+    wait_until(lambda: consumer.stats()["handled"] == 6)
+    consumer.finish()
+    assert (engine.effects(topic.name), len(errors)) == (list(range(6)), 2)
 
 
 def test_it_takes_over_from_the_groups_kafka_offsets(new_topic, engine):

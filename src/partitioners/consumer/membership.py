@@ -3,18 +3,18 @@
 import functools
 from collections.abc import Callable
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from partitioners.cluster import retry
 from partitioners.cluster.offsets import Place
 from partitioners.consumer.assignment import Assignment
 from partitioners.consumer.ends import Ends
-from partitioners.consumer.errors import Rebalanced
+from partitioners.consumer.errors import Rebalanced, StoreUnavailable
 from partitioners.consumer.identities import Identities
-from partitioners.consumer.options import OWN_DEAD_LETTERS, Options
+from partitioners.consumer.options import OWN_DEAD_LETTERS, Options, log
 from partitioners.consumer.starts import Starts
 from partitioners.consumer.stopping import Stopping
-from partitioners.errors import ConfigError
+from partitioners.errors import ConfigError, reason_for
 
 _ASSIGN_PATIENCE = 60.0
 _REJOIN_AFTER_FENCE = 3.0
@@ -37,6 +37,8 @@ class Membership:
         self._client, self._options, self._assignment = client, options, assignment
         self._starts, self._identities, self._ends, self._stopping = starts, identities, ends, stopping
         self._rejoin_at: float | None = None
+        #: An outage kept the latest assignment from being opened.
+        self._is_unopened = False
 
     def join(self) -> None:
         self._client.subscribe(
@@ -48,7 +50,7 @@ class Membership:
 
     def rejoin_if_needed(self, now: float) -> None:
         """Usually a revocation is on its way. If not, a late claim fenced us, and a rejoin mends that."""
-        if self._starts.placements.has_erred(now):
+        if self._starts.placements.has_erred(now) or self._is_unopened:
             self._rejoin()
         elif not any(partition.is_fenced for partition in self._assignment.partitions.values()):
             self._rejoin_at = None
@@ -58,7 +60,7 @@ class Membership:
             self._rejoin()
 
     def _rejoin(self) -> None:
-        self._rejoin_at = None
+        self._rejoin_at, self._is_unopened = None, False
         self._client.unsubscribe()
         self.join()
 
@@ -70,13 +72,23 @@ class Membership:
         places = [(each.topic, each.partition) for each in assigned]
         if self._ends is None and any(topic == self._options.dead_letter for topic, _ in places):
             raise ConfigError(OWN_DEAD_LETTERS)
+        # Any longer, and the group may have given them to another, whom our claim would fence.
+        patience = min(_ASSIGN_PATIENCE, self._options.max_poll / 2)
         try:
             opened, outlooks = retry.retrying(
-                lambda: self._starts.open(places), _ASSIGN_PATIENCE, self._is_passing, self._options.report
+                lambda: self._starts.open(places), patience, self._is_passing, self._options.report
             )
-        except Exception:
-            if not self._stopping.is_asked:
+        except Exception as error:
+            if self._stopping.is_asked:
+                return
+            if self._ends is not None or not _is_outage(error):
                 raise
+            self._options.report(error)
+            log.warning("no assigned partition could be opened, so the consumer joins its group again")
+            self._assignment.take([], {})
+            self._set_aside(set(places))
+            self._is_unopened = True
+            return
         if self._stopping.is_asked:
             return
         if self._ends is not None:
@@ -116,3 +128,11 @@ class Membership:
                 raise Rebalanced
 
         return guarded
+
+
+def _is_outage(error: Exception) -> bool:
+    if not isinstance(error, KafkaException):
+        return isinstance(error, StoreUnavailable)
+    cause = error.args[0]
+    is_refused = cause.fatal() or cause.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+    return not is_refused and reason_for(cause.code()) == "unreachable"
