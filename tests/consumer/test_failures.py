@@ -2,10 +2,13 @@
 
 import asyncio
 import contextvars
+import gc
 import logging
 import threading
 import time
+import weakref
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +22,7 @@ from partitioners.consumer import (
     RetryAfter,
     outages,
 )
+from partitioners.consumer.ownership import Ownership
 from tests.guarantees.checker import EXACTLY_ONCE, check
 from tests.support.broker import wait_until
 from tests.support.clients import read_all
@@ -69,6 +73,33 @@ def test_an_outage_sets_nothing_aside_and_slows_down(new_topic, broker, batch_si
     assert dead_numbers(broker, dead) == []
     assert "the ledger is down" in str(next(error for error in errors if isinstance(error, Outage)))
     assert "the outage is over" in caplog.text
+
+
+def test_a_probe_that_fails_only_after_the_outage_uses_no_retry(new_topic, broker):
+    topic, dead, handled, slow = new_topic(), broker.create_topic(1), [], []
+    is_known, is_over, lock = threading.Event(), threading.Event(), threading.Lock()
+    sent = fill(topic, 20, 20)
+
+    def handler(message):
+        with lock:
+            is_slow = is_known.is_set() and not slow
+            slow.extend([message] * is_slow)
+        if is_slow:
+            is_over.wait()
+        if is_slow or not slow:
+            raise ConnectionError("the ledger is down")
+        handled.append(pair(message))
+
+    def on_error(error, _):
+        if isinstance(error, Outage):
+            is_known.set()
+
+    consumer = topic.start(handler, retries=0, dead_letter=dead, on_error=on_error)
+    wait_until(lambda: len(handled) == 19)
+    is_over.set()
+    wait_until(lambda: len(handled) + consumer.stats()["dead"] == 20)
+    consumer.finish()
+    check(sent, handled, EXACTLY_ONCE)
 
 
 def test_counting_every_failure_would_set_sound_records_aside(new_topic, broker, monkeypatch):
@@ -192,6 +223,48 @@ def test_async_handlers_are_tasks_with_contexts_of_their_own(new_topic):
     topic.consumer(handler, workers=1000).run(until_end=True)
     assert (set(leaks), len(leaks)) == ({None}, 2000)
     assert max(threads) < before + 10
+
+
+@pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="it came with Python 3.12")
+def test_a_loop_whose_tasks_start_eagerly(new_topic):
+    topic, handled, errors = new_topic(), [], []
+    sent = fill(topic, 100, 10)
+
+    async def handler(message):
+        handled.append(pair(message))
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        await topic.consumer(handler, on_error=lambda error, _: errors.append(error)).serve(until_end=True)
+
+    asyncio.run(main())
+    check(sent, handled, EXACTLY_ONCE)
+    assert errors == []
+
+
+def test_a_record_whose_order_cannot_be_read_is_freed(new_topic, broker, caplog):
+    class Unreadable(Exception):
+        pass
+
+    def order(key, value, headers):
+        raise Unreadable
+
+    caplog.set_level(logging.ERROR, "partitioners.consumer")  # or the captured log would keep them
+    topic, errors = new_topic(), []
+    topic.send("abc")
+    options = {"dead_letter": broker.create_topic(1), "on_error": lambda e, _: errors.append(weakref.ref(e))}
+    consumer = topic.start(print, order=order, retries=0, **options)
+    wait_until(lambda: consumer.stats()["dead"] == 3)
+    # The latest may still be in a variable.
+    wait_until(lambda: (gc.collect(), errors[0]() is None)[1], 10, interval=0.3)
+    consumer.finish()
+
+
+def test_a_member_with_no_partition_does_not_warn_of_its_commits(caplog):
+    parts = SimpleNamespace(options=SimpleNamespace(config={}), partitions={}, scheduler=SimpleNamespace())
+    ownership = Ownership(parts, SimpleNamespace(failing_since=1, confirmed_at=0), 100)
+    ownership.step(100.1)
+    assert (ownership.doubted_at, caplog.text) == (None, "")
 
 
 def test_an_async_handler_is_cancelled_at_its_timeout_and_retried(new_topic):

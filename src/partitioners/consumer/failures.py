@@ -105,6 +105,8 @@ class Failures:
         for entry in entries:
             entry.restore(partition.topic)
             entry.tries += not is_refusal
+            if entry.flaw is not None:  # its frames hold the entry, in a cycle that no collector sees
+                entry.flaw.__traceback__ = None
         self._report(partition, entries, error)
         is_passing = isinstance(error, RetryAfter | StoreUnavailable) and not options.commits_first
         if isinstance(error, Fenced):

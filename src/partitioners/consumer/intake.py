@@ -172,7 +172,7 @@ class Intake:
             lane, flaw = lane_of(message, self._options.order), None
         except Exception as error:
             # It fails in the handler's place, and so is retried and set aside like any other.
-            lane, flaw = None, error
+            lane, flaw = None, error.with_traceback(None)  # whose frames hold the whole poll
         self._scheduler.add(partition, offset, message, lane, flaw)
 
     def _on_event(self, message: Message, partition: Partition | None) -> None:

@@ -48,6 +48,8 @@ class Outages:
         self._suspects: dict[Hashable, tuple[int, Troubled]] = {}
         self._grew_at = -math.inf
         self._probe_at = 0.0
+        #: The jobs up to this one started before the latest outage was over.
+        self._ended_by = 0
 
     def trouble(self, counts: Counts, now: float) -> Troubled:
         """For a record's first failure."""
@@ -59,7 +61,7 @@ class Outages:
         """A record that fails again says nothing new, unless others' retries have succeeded meanwhile."""
         self._failures += 1
         is_fresh, record.recovered = is_fresh or record.recovered != counts.recovered, counts.recovered
-        record.strikes += self.since is None
+        record.strikes += self.since is None and job > self._ended_by
         self._clear_up(counts)
         if is_fresh and job > counts.latest_success:
             self._grew_at = self._grew_at if key in self._suspects else now
@@ -76,7 +78,7 @@ class Outages:
         self._clear_up(counts)
         if self.since is None or len(self._suspects) == BROAD:
             return False
-        self.since = None
+        self.since, self._ended_by = None, counts.latest_success
         return True
 
     def may_probe(self, now: float) -> bool:

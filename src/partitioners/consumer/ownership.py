@@ -27,7 +27,8 @@ class Ownership:
         self._seen_at, self._asked_at = now, 0.0
 
     def step(self, now: float, *, may_ask: bool = True) -> None:
-        commits, failing_since = self._commits, self._commits.failing_since
+        commits = self._commits
+        failing_since = commits.failing_since if self._parts.partitions else None
         if now - self._seen_at >= self._longest_gap:
             self.doubted_at = now
             log.debug("nothing was heard of the group for %.1f s, so handlers wait", now - self._seen_at)

@@ -127,7 +127,7 @@ class Tasks:
     def _start_jobs(self) -> None:
         while len(self._jobs) < self._options.workers and (job := self._take()) is not None:
             task = self._loop.create_task(self._work(job))
-            self._jobs[task] = job
+            self._jobs.setdefault(task, job)  # an eager task may have given it back already
             task.add_done_callback(self._on_done, context=self._context)
 
     def _take(self) -> Job | None:
