@@ -225,8 +225,7 @@ def test_async_handlers_are_tasks_with_contexts_of_their_own(new_topic):
     assert max(threads) < before + 10
 
 
-@pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="it came with Python 3.12")
-def test_a_loop_whose_tasks_start_eagerly(new_topic):
+def test_the_users_loop_whose_tasks_start_eagerly_from_python_3_12(new_topic):
     topic, handled, errors = new_topic(), [], []
     sent = fill(topic, 100, 10)
 
@@ -234,7 +233,7 @@ def test_a_loop_whose_tasks_start_eagerly(new_topic):
         handled.append(pair(message))
 
     async def main():
-        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))
         await topic.consumer(handler, on_error=lambda error, _: errors.append(error)).serve(until_end=True)
 
     asyncio.run(main())

@@ -9,6 +9,7 @@ from partitioners.cluster import offsets, topics
 from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer.checkpoint import Checkpoint
+from partitioners.consumer.errors import StoreUnavailable
 from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.options import Options
@@ -71,7 +72,7 @@ class Ends:
             # Those that wait may wait for a member that waits for us.
             is_idle = all(is_done or p.room for is_done, p in zip(done, there, strict=True))
             return is_idle and self._others_are_done(own) and all(done)
-        except KafkaException as error:  # as while the group waits for a slow member
+        except (KafkaException, StoreUnavailable) as error:  # as while the group waits for a slow member
             self._identities.check(self.by_topic)  # a topic that has been deleted holds nothing more
             self._options.report(error)
             return False
