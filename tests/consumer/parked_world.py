@@ -156,6 +156,8 @@ class Member:
         try:
             if world.store:
                 world.store.handle("group", job.queue, job.messages, None, world.handle)
+                if self.chance.random() < 0.02:
+                    raise ValueError("a task timed out in a commit that went through")
             else:
                 world.handle(job.messages)
         except (ValueError, Fenced) as error:

@@ -249,6 +249,30 @@ def test_a_record_that_the_topic_refuses_stays_uncommitted(new_topic, broker):
     assert topic.committed() == [0]
 
 
+@pytest.mark.parametrize("failures", [0, 1], ids=["live", "replayed"])
+def test_an_attempt_that_fails_after_its_commit_takes_effect_once(new_topic, park, engine, failures):
+    """As when `handler_timeout` cancels a task that waits for the answer to its COMMIT."""
+    topic, calls = new_topic(), []
+    topic.send("aa")
+
+    def handle(message, connection):
+        calls.append(message.offset())
+        if len(calls) <= failures:
+            raise ValueError
+        connection.execute(sa.text(f"INSERT INTO effects VALUES ('{topic.name}', {int(message.value())})"))
+
+    class Unanswered(SqlStore):
+        def handle(self, *arguments):
+            before = len(calls)
+            super().handle(*arguments)
+            if before == failures < len(calls):
+                raise TimeoutError
+
+    topic.start(handle, park=park, store=Unanswered(engine), **QUICK)
+    wait_until(lambda: 1 in engine.effects(topic.name))
+    assert engine.effects(topic.name) == [0, 1]
+
+
 def test_a_replay_shares_the_ids_of_dedupe(new_topic, park, engine):
     topic, bad = new_topic(), {0}
     for number, (key, name) in enumerate(["ax", "ax", "ay", "bz", "az"]):

@@ -35,6 +35,10 @@ _BRIEFLY = 0.005
 _MOST_MARKERS = 4
 
 
+class _Unmarked(Reject):
+    """Rolls back a look at the store's marks. A store lets a `Reject` through as it is."""
+
+
 def open_parking(parts: Parts, on_refusal: OnRefusal, burial: Fate | None) -> "Parking":
     options, topic = parts.options, parts.options.park or ""
     with contextlib.ExitStack() as closing:
@@ -78,6 +82,8 @@ class Parking:
         #: The jobs that wait for the last parked records of their key.
         self._held: dict[Key, list[Job]] = {}
         self._releasing: list[Seat] = []
+        #: The failed jobs of which the store has said that they took no effect.
+        self._undone: list[tuple[Job, BaseException]] = []
         #: How far the ledger has been read and acted on.
         self._read_to = desk.ledger.position
         self._news = threading.Condition()
@@ -109,13 +115,15 @@ class Parking:
     def set_aside(self, job: Job, cause: BaseException) -> None:
         if self._burial is not None and isinstance(cause, Reject):
             self._burial.set_aside(job, cause)
-        elif isinstance(job.queue, Replay):
-            self._replays.on_failed(job, cause)
+        elif self._options.store is None:
+            self._give_up(job, cause)
         else:
-            self._park(job, described(cause))
+            self._background.submit(self._ask_store, job, cause)
 
     def step(self, now: float) -> None:
         self._follow(0)
+        while self._undone:
+            self._give_up(*self._undone.pop(0))
         for job in self._scheduler.take_diverted():
             self._on_diverted(job)
         self._replays.step()
@@ -151,6 +159,8 @@ class Parking:
         self._is_broken = True
         with self._news:
             self._news.notify_all()
+        while self._undone:
+            self._scheduler.rest(self._undone.pop()[0])
         self._leave_seats()
         self._close()
 
@@ -226,6 +236,34 @@ class Parking:
             self._held.setdefault(source.key, []).append(job)
         else:
             self._park(job, "")
+
+    def _ask_store(self, job: Job, cause: BaseException) -> None:
+        """An attempt can time out in a commit that goes through, and no later replay would see its mark."""
+
+        def refuse(fresh: Collection[object], _: object) -> None:
+            if fresh:
+                raise _Unmarked
+
+        store = self._options.store
+        assert store is not None
+        try:
+            store.handle(self._options.group, cast(Partition, job.queue), job.messages, None, refuse)
+        except _Unmarked:
+            with self._news:
+                if self._is_broken:
+                    self._scheduler.rest(job)
+                else:
+                    self._undone.append((job, cause))
+        except BaseException as error:
+            self._on_refusal(job, error)
+        else:
+            self._scheduler.finish(job)
+
+    def _give_up(self, job: Job, cause: BaseException) -> None:
+        if isinstance(job.queue, Replay):
+            self._replays.on_failed(job, cause)
+        else:
+            self._park(job, described(cause))
 
     def _park(self, job: Job, error: str) -> None:
         partition, source = cast(Partition, job.queue), _source(job)
