@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import KafkaError
 
-from partitioners.consumer import OrderedConsumer, RetryAfter, health, surveys
+from partitioners.consumer import OrderedConsumer, RetryAfter, health, park_log, surveys
 from partitioners.consumer.health_stalls import Stalls, Suspect
 from partitioners.consumer.repeats import Repeats
 from tests.consumer import fenced
@@ -182,6 +182,36 @@ def test_a_stuck_keys_followers_are_a_stall(new_topic, release, caplog, full, re
     release.set()
     reaches(consumer, "running")
     wait_until(lambda: consumer.stats()["lag"] == consumer.stats()["stuck_key_count"] == 0)
+
+
+@pytest.mark.parametrize("held_by", ["the park topic", "a replay"])
+def test_a_parked_keys_records_that_fill_the_buffer_are_a_stall(
+    new_topic, broker, release, monkeypatch, held_by
+):
+    topic, park = new_topic(), broker.create_topic(1, config={"retention.ms": "-1"})
+    topic.send("aa")
+    topic.consumer(lambda _: 1 / 0, park=park, retries=0).run(until_end=True)
+    asked = threading.Event()
+
+    def handler(message):
+        if message.offset() and not release.is_set():
+            asked.set()
+            raise RetryAfter(0.05)
+
+    how = {"park_retry": 0 if held_by == "a replay" else 600, "max_buffered_records": 40}
+    consumer = topic.start(handler, park=park, **how)
+    if held_by == "a replay":
+        wait_until(asked.is_set)
+    else:
+        reaches(consumer, "running")
+        store = park_log.ParkWriter._store
+        monkeypatch.setattr(park_log.ParkWriter, "_store", lambda *given: release.wait() and store(*given))
+    topic.send(["a"] * 700)
+    try:
+        reaches(consumer, "stalled", "keeps failing at offset 1" if held_by == "a replay" else park)
+    finally:
+        release.set()
+    wait_until(lambda: consumer.stats()["lag"] == 0)
 
 
 def test_a_fence_is_a_stall_once_what_it_waits_for_stands_still(new_topic, release):

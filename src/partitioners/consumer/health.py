@@ -16,6 +16,7 @@ from partitioners.consumer.failures import Failures
 from partitioners.consumer.health_probe import Probe
 from partitioners.consumer.health_stalls import Stalls, Suspect
 from partitioners.consumer.options import Options, log
+from partitioners.consumer.park_marks import row_number
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.status import Status, shown_key
 from partitioners.consumer.stopping import Stopping
@@ -183,7 +184,10 @@ class Health:
 
     def _clogged(self, at_work: set[Place]) -> dict[Hashable, Suspect]:
         """The partitions that take no more records, with the failing key that is to blame, if one is."""
-        oldest = dict(sorted(self._failures.stuck(), key=lambda stuck: -stuck[1].offset))
+        stuck = sorted(self._failures.stuck(), key=lambda stuck: -stuck[1].offset)
+        oldest = {queue.place: entry for queue, entry in stuck}
+        leaving = {job.queue for job in self._scheduler.jobs() if not job.is_running}
+        asides = " or ".join(map(repr, filter(None, (self._options.park, self._options.dead_letter))))
         found: dict[Hashable, Suspect] = {}
         for partition in self._partitions.copy().values():
             if not partition.records or partition.place in at_work:
@@ -195,7 +199,13 @@ class Health:
                 full, room = "the buffer", " A larger max_buffered_records or _bytes only puts this off."
             else:
                 continue
-            if entry := oldest.get(partition):
+            replays = partition.topic, row_number(partition.number)
+            if asides and partition in leaving:
+                cause = (
+                    f"{partition} has stopped: a record waits to be set aside in {asides}, and those behind "
+                    f"it have filled {full}. See to that topic's brokers, and to the store if there is one"
+                )
+            elif entry := oldest.get(partition.place) or oldest.get(replays):
                 cure = "allow fewer retries" if self._options.park else "set park= to set such keys aside"
                 cause = (
                     f"{partition} has stopped: the key {shown_key(entry.lane)!r} keeps failing at offset "
