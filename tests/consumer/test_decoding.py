@@ -125,6 +125,21 @@ def test_bytes_that_a_sound_registry_cannot_explain_are_rejected(registry, data)
         decode(deserializer, data)
 
 
+def test_a_schema_id_that_no_registry_can_hold_is_rejected_whatever_the_answer(registry):
+    registry.trouble = 404, '{"error_code": 404, "message": "HTTP 404 Not Found"}'
+    with pytest.raises(Reject):
+        decode(AvroDeserializer(SchemaRegistryClient(registry.config)), b"\0\x80\0\0\0\x2a")
+
+
+def test_a_deserializer_that_proves_to_be_async_ends_the_run_and_buries_nothing(new_topic):
+    topic, dead = new_topic(), new_topic()
+    topic.send("a")
+    config = {"value.deserializer": lambda *given: _async_deserializer(*given)}
+    with pytest.raises(ConfigError, match="must be an async def"):
+        topic.consumer(print, config, dead_letter=dead.name, retries=0).run(until_end=True)
+    assert topic.committed() == [0]
+
+
 def test_an_os_error_about_the_bytes_is_the_records_fault():
     with pytest.raises(Reject) as raised:
         decode(lambda data, _: gzip.decompress(data), b"not gzip")

@@ -14,7 +14,7 @@ from confluent_kafka import Message
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from partitioners.consumer.attempts import is_async
-from partitioners.consumer.errors import Reject, RetryAfter, StoreUnavailable
+from partitioners.consumer.errors import Reject, RetryAfter, StoreUnavailable, UnfitHandler
 from partitioners.errors import ConfigError
 from partitioners.settings import values
 
@@ -62,10 +62,10 @@ class Decoder:
             except (Reject, RetryAfter):
                 raise
             except Exception as error:
-                raise _verdict(field, error) from error
+                raise _verdict(field, read(message), error) from error
             if inspect.iscoroutine(decoded):  # confluent-kafka's are not `async def`, so only now is it known
                 decoded.close()
-                raise ConfigError(_NEEDS_ASYNC.format(field))
+                raise UnfitHandler(_NEEDS_ASYNC.format(field))
             write(message, decoded)
 
     def before(self, handler: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[None]]:
@@ -87,7 +87,7 @@ class Decoder:
             except (Reject, RetryAfter):
                 raise
             except Exception as error:
-                raise _verdict(field, error) from error
+                raise _verdict(field, read(message), error) from error
             write(message, decoded)
 
     async def _call(self, deserializer: Deserializer, data: bytes | None, context: Any) -> Any:
@@ -150,9 +150,11 @@ def _kind(data: bytes | None, context: Any) -> Hashable:
     return context.topic, context.field, frame, ids
 
 
-def _verdict(field: str, error: Exception) -> Exception:
+def _verdict(field: str, data: bytes | None, error: Exception) -> Exception:
     said = f"{type(error).__name__}: {error}"
-    if any(map(_is_about_a_service, _chain(error))):
+    # A schema's id is a positive int32. A registry may answer for any other as it does for a wrong URL.
+    is_no_id = data is not None and b"\0\x80" <= data[:2] <= b"\0\xff" and hasattr(error, "http_status_code")
+    if not is_no_id and any(map(_is_about_a_service, _chain(error))):
         return RegistryUnavailable(f"{field}.deserializer cannot use its registry: {said}")
     return Reject(f"the {field} cannot be decoded: {said}")
 
