@@ -307,8 +307,8 @@ def test_a_pattern_that_covers_the_park_topic_is_refused(new_topic, park):
     [
         ({"delivery": "at_most_once"}, "at_most_once"),
         ({"order": "partition"}, "whole partition"),
-        ({"dead_letter": "parked"}, "of its own"),
-        ({"park": "orders"}, "of its own"),
+        ({"dead_letter": "parked"}, "two topics"),
+        ({"park": "orders"}, "only parking may read"),
         ({"park": ""}, "name"),
     ],
 )

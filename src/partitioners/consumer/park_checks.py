@@ -10,11 +10,21 @@ _KEEPS_ALL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes
 
 
 def check(options: Options) -> None:
-    if options.park is not None and options.order is None:
+    if (park := options.park) is None:
+        return
+    if not isinstance(park, str) or not park.strip():
+        raise ConfigError("park must be the name of a topic")
+    if options.commits_first:
+        raise ConfigError("at_most_once never runs a record again, so it takes no park topic")
+    if options.order is None:
         raise ConfigError(
             "under order='partition' a failing record holds back its whole partition, and there are no "
             "other keys for park to let through. Order by key or by a field, or remove park"
         )
+    if park in options.topics:
+        raise ConfigError(OWN_PARK_TOPIC.format(park))
+    if park == options.dead_letter:
+        raise ConfigError("park and dead_letter must be two topics")
 
 
 def check_topic(side: SideClient, topic: str) -> None:
