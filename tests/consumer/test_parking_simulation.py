@@ -51,6 +51,33 @@ def test_a_gate_that_opens_before_the_park_topic_is_read_lets_a_key_overtake(cat
     assert world.handled[b"a"] == handled
 
 
+def test_a_run_to_the_end_leaves_a_record_that_was_parked_beyond_it_and_never_marked():
+    world = World(1, has_store=True)
+    killed = world.owners[0]
+    [heir] = [member for member in world.members if member is not killed]
+    world.bad[b"a", 0] = float("inf")
+    world.topic[0].append((b"a", 0, {}))
+    while not killed.ledger.stays:
+        for step in (
+            killed.fetch,
+            killed.start_job,
+            killed.end_job,
+            killed.do_task,
+            killed.write,
+            killed.step,
+        ):
+            step()
+    world.bad.clear()
+    heir.assign(0)
+    for end in (0, float("inf")):
+        heir.partitions["t", 0].end = end
+        for step in [step for step in heir.steps if end or step != heir.fetch] * 200:
+            world.now += 0.005
+            step()
+        assert not heir.fate.is_busy
+    assert world.handled[b"a"] == [0]
+
+
 @pytest.mark.parametrize(
     ("kind", "name", "naive"),
     [

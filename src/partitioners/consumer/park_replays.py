@@ -78,6 +78,8 @@ class Replays:
         self._began_at, self._look_at, self._calm_until = desk.clock(), 0.0, 0.0
         #: When each source last had a window, so that those which are behind take turns.
         self._served_at: dict[Source, float] = {}
+        #: Under `until_end`, the sources whose next record lies beyond the end, and may lack its mark.
+        self._deferred: set[Source] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -86,6 +88,7 @@ class Replays:
         return bool(self._running or self._logging) or any(
             self._due_at(stay) <= self._began_at
             and (not stay.error or stay.request or stay.failed_ms < began_ms)
+            and stay.source not in self._deferred
             for _, stay in self._firsts()
         )
 
@@ -242,6 +245,10 @@ class Replays:
         for place, (parked_at, entry, _) in enumerate(window.records):
             # One that is still in its own partition too would be handled there once its key is back.
             is_in_both = (entry.offset >= end or entry.offset in pending) and self._is_kept(partition, entry)
+            if is_in_both and partition.end <= partition.tracker.offset:  # this run will not come to it
+                is_in_both = marks is not None
+                if is_in_both and not place:
+                    self._deferred.add(stay.source)
             if is_in_both or parked_at > limit or entry.offset <= previous:
                 return place
             if marks is not None and not marks.reserve(entry.offset, parked_at):
@@ -252,9 +259,8 @@ class Replays:
     def _is_kept(self, partition: Partition, entry: Parked) -> bool:
         """Whether the partition's log may still have this record at its offset."""
         is_cut = 0 <= entry.leader_epoch < (partition.leader_epoch or 0) and partition.read_to <= entry.offset
-        is_beyond = partition.end <= partition.tracker.offset <= entry.offset
         is_replaced = ids_differ(entry.topic_id, self._parts.identities.of(partition.topic))
-        return not (is_cut or is_beyond or is_replaced)
+        return not (is_cut or is_replaced)
 
     def _on_lost(self, seat: Seat, stay: Stay, window: Window) -> None:
         problem = f"{window.lost:,} parked record(s) of {named(stay.source)} were deleted from the park topic"
