@@ -16,6 +16,7 @@ from partitioners import ConfigError
 from partitioners.consumer import (
     HandlerCancelled,
     HandlerTimeout,
+    KafkaStore,
     OrderedConsumer,
     Outage,
     Reject,
@@ -362,3 +363,26 @@ def test_bad_limits(options):
 def test_a_wait_that_is_no_time(seconds):
     with pytest.raises(ValueError, match="number of seconds"):
         RetryAfter(seconds)
+
+
+@pytest.mark.parametrize(
+    ("handler", "store", "problem"),
+    [
+        (lambda message, connection: None, None, "one argument"),
+        (lambda message: None, KafkaStore({"partitioner": "java"}), "two arguments"),
+        (print, "postgresql://app:secret@db/shop", r"^store must be SqlStore[^@]*$"),
+    ],
+)
+def test_a_handler_or_store_that_could_never_work_is_refused(handler, store, problem):
+    with pytest.raises(ConfigError, match=problem):
+        OrderedConsumer({"group.id": "g"}, ["t"], handler, store=store)
+
+
+def test_a_bug_in_a_deserializer_is_an_outage(new_topic, broker):
+    topic, dead = new_topic(), broker.create_topic(1)
+    fill(topic, 50, 50)
+    broken = {"value.deserializer": lambda data, _: __import__("jsno").loads(data)}
+    consumer = topic.start(print, broken, dead_letter=dead, **QUICK)
+    wait_until(lambda: consumer.health()["state"] == "outage")
+    consumer.finish()
+    assert dead_numbers(broker, dead) == []

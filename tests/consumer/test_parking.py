@@ -13,7 +13,7 @@ from confluent_kafka import Producer as PlainProducer
 
 from partitioners import ConfigError, admin
 from partitioners.cli import commands
-from partitioners.consumer import OrderedConsumer, SqlStore, park_desk, park_log
+from partitioners.consumer import OrderedConsumer, RetryAfter, SqlStore, failures, park_desk, park_log
 from partitioners.consumer.errors import Reject
 from partitioners.moves.forms import TooNew
 from tests.support.broker import wait_until
@@ -316,3 +316,19 @@ def test_settings_that_cannot_work_are_refused(broker, how, problem):
     config = {"bootstrap.servers": broker.bootstrap, "group.id": "refused"}
     with pytest.raises(ConfigError, match=problem):
         OrderedConsumer(config, ["orders"], print, **{"park": "parked"} | how).run()
+
+
+def test_a_key_that_asks_to_wait_is_parked_once_it_has_filled_the_buffer(new_topic, park, monkeypatch):
+    monkeypatch.setattr(failures, "CLOG_PATIENCE", 0.2)
+    topic, handled = new_topic(), []
+    topic.send(["busy", "other"] * 300)
+
+    def handler(message):
+        if message.key() == b"busy":
+            raise RetryAfter(0.05)
+        handled.append(message)
+
+    consumer = topic.start(handler, park=park, max_buffered_records=100)
+    wait_until(lambda: len(handled) == 300)
+    assert [each["key"] for each in consumer.stats()["parked_keys"]] == ["busy"]
+    consumer.finish()

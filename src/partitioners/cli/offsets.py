@@ -156,7 +156,8 @@ def _show(standings: Sequence[admin.Standing], *, has_store: bool) -> None:
 
 def _show_plan(plan: admin.OffsetsPlan) -> None:
     if plan.skipped is not None:
-        display.say(f"The group {plan.group!r} will skip offset {plan.skipped} of {plan.topic}:")
+        display.say(f"The group {plan.group!r} will skip offset {plan.skipped} of {plan.topic}.")
+        display.say("Its position changes only if all that comes before that record is done:")
     else:
         display.say(f"The group {plan.group!r} will move in {plan.topic}:")
     display.table(
@@ -172,6 +173,8 @@ def _show_plan(plan: admin.OffsetsPlan) -> None:
             for each in plan.before
         ),
     )
+    if all(each.position is None for each in plan.before):
+        display.say("The group has no position here yet. Check its name.", style="bold yellow")
     for warning in plan.warnings:
         display.say(warning)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import inspect
 import re
 import signal
 import threading
@@ -96,7 +97,10 @@ class OrderedConsumer:
         if dedupe is not None and store is None:
             raise ConfigError("dedupe needs a store to remember ids in: pass store=SqlStore(engine)")
         if store is not None:
+            if not hasattr(store, "claim"):  # not quoted, since a URL may hold a password
+                raise ConfigError("store must be SqlStore(engine or URL), or KafkaStore(config)")
             store.check(is_async=awaits, dedupes=dedupe is not None)
+        _check_arguments(handler, has_store=store is not None)
         if batch_wait and batch_size is None:
             raise ConfigError("batch_wait is how long a batch may wait to fill, so it needs batch_size")
         max_poll = (number(checked.get("max.poll.interval.ms")) or _DEFAULT_MAX_POLL_MS) / 1000
@@ -247,3 +251,15 @@ def _surely_covers(subscribed: str, topic: str) -> bool:
     """Only a pattern that every syntax reads alike is tried here. An assignment shows the rest."""
     is_plain_pattern = re.fullmatch(r"\^(?:(?:[\w.-]|\\\.)[*+]?)*\$?", subscribed)
     return subscribed == topic or bool(is_plain_pattern and re.fullmatch(subscribed, topic))
+
+
+def _check_arguments(handler: Callable[..., Any], *, has_store: bool) -> None:
+    """One that cannot even be called would fail every record."""
+    try:
+        inspect.signature(handler, follow_wrapped=False).bind(*[None] * (1 + has_store))
+    except ValueError:  # it does not tell its signature
+        pass
+    except TypeError:
+        wanted = "two arguments: the message, and the store's connection or producer"
+        wanted = wanted if has_store else "one argument, the message"
+        raise ConfigError(f"the handler must take {wanted}") from None

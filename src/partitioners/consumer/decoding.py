@@ -133,7 +133,7 @@ def _checked(name: str, given: Any) -> Deserializer:
     except TypeError:
         raise ConfigError(
             f"{name} must be callable with (data, context), as StringDeserializer() and "
-            f"`lambda data, _: json.loads(data)` are, not {values.quote(given)}"
+            f"`lambda data, _: json.loads(data)` are. {values.quote(given)} does not take those two"
         ) from None
     deserializer: Deserializer = given
     return deserializer
@@ -156,6 +156,8 @@ def _verdict(field: str, data: bytes | None, error: Exception) -> Exception:
     is_no_id = data is not None and b"\0\x80" <= data[:2] <= b"\0\xff" and hasattr(error, "http_status_code")
     if not is_no_id and any(map(_is_about_a_service, _chain(error))):
         return RegistryUnavailable(f"{field}.deserializer cannot use its registry: {said}")
+    if isinstance(error, NameError | ImportError):  # which no bytes cause
+        return RuntimeError(f"{field}.deserializer is broken: {said}")
     return Reject(f"the {field} cannot be decoded: {said}")
 
 

@@ -22,7 +22,7 @@ from partitioners.consumer.errors import (
 )
 from partitioners.consumer.fates import Fate
 from partitioners.consumer.options import Options, log
-from partitioners.consumer.outages import Counts, Outages
+from partitioners.consumer.outages import Counts, Outages, Troubled
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.stopping import Stopping
 
@@ -31,6 +31,7 @@ _MOST_UNDECIDED = 64
 _STORE_PAUSE = _PRUNE_EVERY = 1.0
 # Bad records that fail sooner than good ones succeed look like an outage for a moment.
 _QUIET_OUTAGE = 1.0
+_FEW, CLOG_PATIENCE = 20, 3.0
 _JITTER = 0.75, 1.25
 _LONGEST_ERROR = 300
 # Not the global one, which workers may all have seeded alike.
@@ -130,9 +131,9 @@ class Failures:
             return self._retry(job, 0 if isinstance(error, Reject) else self._pause(1), now)
         record = first.trouble = first.trouble or self.outages.trouble(self._counts, now)
         record.error, self._troubled[first] = self.latest_error, cast(Partition, job.queue)
-        if isinstance(error, RetryAfter):
+        if isinstance(error, RetryAfter) and not self._is_in_the_way(job, record, now):
             return self._retry(job, error.seconds, now)
-        if isinstance(error, Reject):
+        if isinstance(error, Reject | RetryAfter):
             return self.fate.set_aside(job, error)
         is_stores, strikes = isinstance(error, StoreUnavailable), record.strikes
         if first.offset == cast(Partition, job.queue).failed_before and not is_stores:  # no sign of an outage
@@ -151,6 +152,12 @@ class Failures:
             self._doomed.append((job, error))
         else:
             self._retry(job, self._pause(record.strikes), now)
+
+    def _is_in_the_way(self, job: Job, record: Troubled, now: float) -> bool:
+        """Whether a key that keeps asking to wait has filled the buffer, and can be parked to free it."""
+        is_singled_out = self._scheduler.handled > record.at_start[0] and len(self._troubled) <= _FEW
+        is_clogged = cast(Partition, job.queue).is_paused and now > record.since + CLOG_PATIENCE
+        return bool(self._options.park) and len(job.entries) == 1 and is_singled_out and is_clogged
 
     def _judge(self, now: float) -> None:
         doomed, self._doomed = self._doomed, []

@@ -46,7 +46,8 @@ class Health:
         self.hold: Callable[[], str | None] = lambda: None
         self._options, self._scheduler, self._failures = options, scheduler, failures
         self._partitions, self._status, self._stopping = partitions, status, stopping
-        self._probe, self._stalls = Probe(options.topics), Stalls()
+        self._own_topics = [name for name in (options.park, options.dead_letter) if name]
+        self._probe, self._stalls = Probe([*options.topics, *self._own_topics]), Stalls()
         self._stalled: list[str] = []
         self._poller: int | None = None
         self._ending: str | None = None
@@ -97,10 +98,15 @@ class Health:
         probe, since, stalled = self._probe, self._failures.outages.since, self._stalled
         if unreachable := probe.unreachable:
             return "no_broker", f"{unreachable}. Check the brokers, bootstrap.servers and the login"
+        if missing := [name for name in self._own_topics if name in probe.missing]:
+            return (
+                "missing_topic",
+                f"the park or dead_letter topic {missing[0]!r} is missing. Create it",
+            )
         if (silence := self._silence(now)) > PATIENCE + self._options.drain_timeout * self._stopping.is_asked:
             return "stalled", (
                 f"the polling thread has been blocked for {silence:.0f} s{self._where_blocked()}, so no "
-                "handler starts. Callbacks must return soon, and a store must answer"
+                "handler starts. Unless the process was frozen, a callback or the store is slow to return"
             )
         if self._stopping.is_asked:
             return "stopping", "it waits for running handlers, and then commits"
@@ -110,7 +116,8 @@ class Health:
             error = self._failures.latest_error
             return (
                 "outage",
-                f"for {now - since:.0f} s many keys have failed and none has succeeded: {error!r}",
+                f"for {now - since:.0f} s many keys have failed and none has succeeded: {error!r}. "
+                "Mend what they call, or have the handler raise Reject if it is the records that are bad",
             )
         if stalled:
             return "stalled", stalled[0] + f" (and {len(stalled) - 1} more stalls)" * (len(stalled) > 1)
