@@ -23,7 +23,7 @@ cdef class Scheduler:
     cdef double batch_wait, spacing, next_start
     cdef bint commits_first, is_rousing
     cdef Queue first_turn, last_turn
-    cdef Py_ssize_t turns
+    cdef readonly Py_ssize_t turns  # how many queues may have a record that is ready
     cdef Job newest_out
     cdef list idle, diverted, handed
     cdef Guard guard

@@ -17,6 +17,8 @@ from partitioners.consumer.runners import Runner
 
 #: How long to wait for a worker before looking at anything else.
 BUSY_WAIT = 0.01
+# One that workers may empty within that wait, so that each of them has to say when it is done.
+_SMALL_BUFFER = 1000
 
 
 class Dispatcher:
@@ -30,7 +32,7 @@ class Dispatcher:
         self._is_suspended = False
         #: Under `at_most_once`, the jobs that wait for their commit.
         self._uncommitted: list[Job] = []
-        if self._options.commits_first:
+        if self._options.commits_first or self._options.max_records < _SMALL_BUFFER:
             self._scheduler.on_finish = lambda: news.put(None)
 
     @property

@@ -221,7 +221,8 @@ class Session:
     def _poll(self, timeout: float) -> bool | None:
         self._membership.is_polling = True
         try:
-            return self._intake.poll(timeout, starved=self._scheduler.jobs_out < self._options.workers)
+            is_starved = not self._scheduler.turns and self._scheduler.jobs_out < self._options.workers
+            return self._intake.poll(timeout, starved=is_starved)
         except Rebalanced:
             return True
         finally:
