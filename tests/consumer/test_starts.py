@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from partitioners import ConfigError, Producer, admin
 from partitioners.consumer import OrderedConsumer, patterns, starts
+from partitioners.consumer.starts import Starts
 from tests.support.broker import wait_until
 
 LATEST = {"auto.offset.reset": "latest"}
@@ -187,3 +188,27 @@ def test_a_stop_between_two_runs_ends_the_second(new_topic):
     assert len(seen) == 1
     consumer.run(until_end=True)
     assert len(seen) == 2
+
+
+def test_a_growth_during_an_eager_assignment_leaves_no_partition_held_twice(new_topic, broker, monkeypatch):
+    """librdkafka then joins the group again with no revocation."""
+    topic, held, real = new_topic(2), [], Starts.open
+
+    def open_as_it_grows(self, places):
+        if len(places) == 2 and topic.partitions == 2:
+            broker.grow_topic(topic.name, 3)
+            topic.partitions = 3
+            wait_until(
+                lambda: len(self._client.list_topics(topic.name, 5).topics[topic.name].partitions) == 3
+            )
+        return real(self, places)
+
+    monkeypatch.setattr(Starts, "open", open_as_it_grows)
+    hooks = {
+        "on_assign": lambda _, given: held.extend(each.partition for each in given),
+        "on_revoke": lambda _, given: [held.remove(each.partition) for each in given],
+    }
+    consumer = topic.start(print, **hooks)
+    wait_until(lambda: 2 in held)
+    assert sorted(held) == [0, 1, 2]
+    consumer.finish()

@@ -72,6 +72,9 @@ class Membership:
         places = [(each.topic, each.partition) for each in assigned]
         if self._ends is None and any(topic == self._options.dead_letter for topic, _ in places):
             raise ConfigError(OWN_DEAD_LETTERS)
+        if not self._options.is_incremental:
+            # If a topic grows during an assignment, librdkafka joins again and sends no revocation.
+            self._assignment.release(list(self._assignment.partitions.values()), commit=True)
         # Any longer, and the group may have given them to another, whom our claim would fence.
         patience = min(_ASSIGN_PATIENCE, self._options.max_poll / 2)
         try:
