@@ -194,13 +194,15 @@ def test_a_growth_during_an_eager_assignment_leaves_no_partition_held_twice(new_
     """librdkafka then joins the group again with no revocation."""
     topic, held, real = new_topic(2), [], Starts.open
 
+    def assigned_by_the_group():
+        group = broker.admin.describe_consumer_groups([topic.name])[topic.name].result()
+        return sum(len(member.assignment.topic_partitions) for member in group.members)
+
     def open_as_it_grows(self, places):
         if len(places) == 2 and topic.partitions == 2:
             broker.grow_topic(topic.name, 3)
             topic.partitions = 3
-            wait_until(
-                lambda: len(self._client.list_topics(topic.name, 5).topics[topic.name].partitions) == 3
-            )
+            wait_until(lambda: assigned_by_the_group() == 3)
         return real(self, places)
 
     monkeypatch.setattr(Starts, "open", open_as_it_grows)
