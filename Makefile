@@ -21,7 +21,7 @@ move: $(BUILT)
 	else $(BIN)/python -m tests.support.with_broker examples/live_change.py; fi
 
 test: $(TOOLS)
-	$(BIN)/pytest -q --numprocesses=$(JOBS) --dist=loadgroup $(ARGS)
+	$(BIN)/pytest -q --numprocesses=$(JOBS) --dist=loadgroup -m "not slow" $(ARGS)
 
 soak: $(TOOLS)
 	$(BIN)/python -m tests.guarantees.soak --minutes=$(MINUTES) $(if $(SEED),--seed=$(SEED)) $(ARGS)
@@ -40,6 +40,7 @@ bench: $(TOOLS)
 slow: $(TOOLS)
 	$(BIN)/pip install --quiet --group slow
 	$(BIN)/pytest -q benchmarks/slow --timeout=900 --benchmark-quiet $(ARGS)
+	$(BIN)/pytest -q tests -m slow
 	$(BIN)/python -m tests.moves.simulated --runs=100000
 	tests/c/check.sh
 

@@ -9,6 +9,8 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.analysis.balance_trials import JAVA, equal, halves, judge, plan
 from tests.support.traffic import distinct_keys, zipf
 
@@ -55,6 +57,7 @@ def top_100(keys, partitions):
     return pins
 
 
+@pytest.mark.slow
 def test_balancing(report):
     report("\n| Traffic | Partitions | `java` | `balance` | Keys moved | Top 100 pinned | Keys moved |")
     report("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")

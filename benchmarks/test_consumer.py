@@ -99,6 +99,7 @@ def test_rate(race, broker, pytestconfig, name, handler, records, plain_records,
 
 
 @pytest.mark.parametrize(("at_once", "target"), [(1000, 18_000), (5000, 45_000)])
+@pytest.mark.slow
 def test_async(broker, report, at_once, target):
     async def handler(message):
         await asyncio.sleep(0.05)
@@ -109,6 +110,7 @@ def test_async(broker, report, at_once, target):
     assert rate > target / 2
 
 
+@pytest.mark.slow
 def test_idle(broker, report):
     topic, assigned = broker.create_topic(500), threading.Event()
     consumer = OrderedConsumer(config(broker), [topic], nothing, on_assign=lambda *_: assigned.set())
@@ -149,6 +151,7 @@ print(*sorted(late[1:]))
 """
 
 
+@pytest.mark.slow
 def test_latency(broker, report, pytestconfig):
     """Each in a process of its own, on a topic of its own, and their records in turn."""
     records, kinds = 150 if pytestconfig.getoption("quick") else 1000, ("ours", "plain")
@@ -182,6 +185,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
+@pytest.mark.slow
 def test_memory(broker, report):
     peaks = []
     for records in (20_000, 200_000):

@@ -46,6 +46,7 @@ def grow_under_traffic(broker, topic, settings, backlog):
 
 
 @pytest.mark.parametrize(("members", "backlog"), [(1, 1), (1, 20_000), (2, 1)])
+@pytest.mark.slow
 def test_waits(broker, report, caplog, members, backlog):
     caplog.set_level(logging.INFO, "partitioners")
     topic, total, handled, assigned = broker.create_topic(4), backlog + STREAMED, [], {}

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks.test_consumer import config, filled
@@ -54,6 +55,7 @@ def in_parallel(broker, topic, output):
     return times["committed"] - times["started"]
 
 
+@pytest.mark.slow
 def test_rate(race, broker):
     topics = filled(broker, RECORDS), broker.create_topic(4)
     names = "`KafkaStore`, 32 workers, a 5 ms handler", "a serial loop of transactions"

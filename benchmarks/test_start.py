@@ -4,6 +4,7 @@ import time
 import uuid
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Consumer
 
 from partitioners import Producer
@@ -35,6 +36,7 @@ def ordered(nodes, topics, **options):
     return times[0] - started
 
 
+@pytest.mark.slow
 def test_first_record(race, shared_nodes, tmp_path):
     topics = [shared_nodes.create_topic(1) for _ in range(10)]
     with Producer({"bootstrap.servers": shared_nodes.bootstrap, "partitioner": "java"}) as producer:

@@ -76,6 +76,7 @@ def stored(broker, topic, engine, records, workers):
     return max(times) - min(times)
 
 
+@pytest.mark.slow
 def test_batches(race, broker, engine, pytestconfig):
     records, topic = 20_000 if pytestconfig.getoption("quick") else 100_000, broker.create_topic(4)
     with Producer({"bootstrap.servers": broker.bootstrap, "partitioner": "java"}) as producer:

@@ -130,6 +130,7 @@ def test_orders_to_payments_is_exactly_once_across_kills(broker):
     assert [written(topic) for topic in outputs] == [list(range(90))] * 2
 
 
+@pytest.mark.slow
 def test_live_change(jdk):
     """As `make move` runs it."""
     line = [sys.executable, "-m", "tests.support.with_broker", EXAMPLES / "live_change.py"]

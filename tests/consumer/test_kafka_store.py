@@ -141,14 +141,16 @@ def test_a_record_arrives_as_it_was_when_produced(broker, new_topic, output):
     assert record.headers() == [("trace", b"7"), ("empty", None)]
 
 
-def test_a_task_cancelled_as_it_returns_leaves_no_output(broker, new_topic, output):
+def test_a_cancelled_attempt_leaves_no_output_unless_it_has_returned(broker, new_topic, output):
     topic, dead = new_topic(), broker.create_topic(1)
     topic.send(["k"] * 3)
 
     async def handler(message, producer):
         producer.produce(output, message.value(), message.key())
-        if message.offset() == 1:
+        if message.offset() > 0:
             asyncio.current_task().cancel()
+        if message.offset() == 1:
+            await asyncio.sleep(0)
 
     run(topic, handler, retries=0, dead_letter=dead)
     assert (written(broker, output), written(broker, dead)) == ([("k", 0), ("k", 2)], [("k", 1)])

@@ -61,7 +61,7 @@ def pause(run, chance):
     wait_until_settled(run)
 
 
-@pytest.mark.matrix("fault", "protocol")
+@pytest.mark.matrix("fault")
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("grows", [False, True], ids=["same size", "growing"])
 @pytest.mark.parametrize(

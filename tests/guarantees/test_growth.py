@@ -45,6 +45,7 @@ def join_three(group, topic):
     ],
     ids=["eager", "KIP-848 under latest", "cooperative with a small buffer"],
 )
+@pytest.mark.matrix
 def test_no_inversion_where_a_plain_consumer_has_some(broker, new_topic, protocol, options):
     topic = new_topic(4)
     writers = writers_for(topic)
@@ -125,6 +126,7 @@ def recording(handled, wait=lambda message: None):
 
 
 @pytest.mark.parametrize("learns_from", ["headers", "grow", "the setting", "the records"])
+@pytest.mark.matrix
 def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
     topic, handled = new_topic(4), []
     writers = writers_for(topic)

@@ -97,6 +97,7 @@ def test_each_output_is_written_once_and_in_order(broker, new_topic, fault, prot
     check(pipeline.sent, written, EXACTLY_ONCE)
 
 
+@pytest.mark.slow
 def test_a_plain_producer_repeats_its_output_after_a_kill(broker, new_topic):
     topic = new_topic(4)
     with Pipeline(broker, topic, "eager", None) as pipeline:
@@ -110,6 +111,7 @@ def test_a_plain_producer_repeats_its_output_after_a_kill(broker, new_topic):
 @pytest.mark.matrix
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("how", [Node.kill, Node.stop], ids=lambda how: how.__name__)
+@pytest.mark.slow
 def test_brokers_that_restart_lose_and_repeat_nothing(own_nodes, new_topic, chance, how, protocol):
     with Pipeline(own_nodes, new_topic(4), protocol, SETTINGS) as pipeline:
         pipeline.join()

@@ -39,6 +39,7 @@ def test_the_listener_wants_the_credentials(topic, login):
         producer.produce(topic.name)
 
 
+@pytest.mark.matrix
 def test_the_producer_sees_that_a_topic_is_compacted(broker, login):
     compacted = broker.create_topic(3, config={"cleanup.policy": "compact"})
     with Producer(login | {"partitioner": "round_robin"}) as p, pytest.raises(ConfigError, match="compacted"):
@@ -46,6 +47,7 @@ def test_the_producer_sees_that_a_topic_is_compacted(broker, login):
 
 
 @pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+@pytest.mark.matrix
 def test_a_consumer_with_a_store_and_dead_letters_follows_a_growth(broker, topic, engine):
     dead, errors = broker.create_topic(1), []
     ledger.create(engine)
@@ -74,6 +76,7 @@ def test_a_consumer_with_a_store_and_dead_letters_follows_a_growth(broker, topic
     assert {type(error) for error in errors} == {LookupError}
 
 
+@pytest.mark.matrix
 def test_the_command_grows_a_topic_and_a_later_group_learns_of_it(broker, topic, login):
     as_text = broker.as_principal(USER) if "oauth_cb" in login else login  # a command takes no callback
     sent, handled = history.grow_between_two_producers(broker, topic, as_text), []
@@ -85,6 +88,7 @@ def test_the_command_grows_a_topic_and_a_later_group_learns_of_it(broker, topic,
     naive.assert_a_plain_loop_reorders(topic, sent)
 
 
+@pytest.mark.matrix
 def test_a_managed_producer_follows_a_change(broker, topic, login):
     as_text = broker.as_principal(USER) if "oauth_cb" in login else login
     sent, handled = history.change_under_a_managed_producer(topic, producer=login, command=as_text), []

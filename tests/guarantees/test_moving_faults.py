@@ -1,6 +1,6 @@
 """Something goes wrong during each kind of change to a managed topic, and every group still keeps order.
 
-`make test` runs one case of each test, and `make soak` all of them.
+`make slow` runs one case of each test, and `make soak` all of them.
 """
 
 import contextlib
@@ -167,6 +167,7 @@ def two_at_once(run):
     frozen_past_its_deadline,
     two_at_once,
 )
+@pytest.mark.slow
 def test_the_tool_is(start, fault):
     run = start()
     fault(run)
@@ -229,6 +230,7 @@ def out_of_room_for_held_records(run):
     stopping_mid_change,
     out_of_room_for_held_records,
 )
+@pytest.mark.slow
 def test_a_producer_is(start, fault):
     run = start()
     fault(run)
@@ -237,6 +239,7 @@ def test_a_producer_is(start, fault):
 
 @pytest.mark.matrix
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_a_producer_frozen_past_its_lease_with_records_on_their_way_keeps_its_own_order(start):
     """Those records land after the cut. Only its own fence covers them, which plain groups ignore."""
     run = start()
@@ -321,6 +324,7 @@ def begun_mid_change(run, owner):
     begun_before_the_change_and_written_after_it,
     begun_mid_change,
 )
+@pytest.mark.slow
 def test_transactions_are(start, fault):
     run = start()
     fault(run, run.add_transactional_pod())
@@ -341,6 +345,7 @@ def the_third_node(site):
 
 
 @one_of(the_leader_of_the_changes, the_leader_of_the_leases, the_third_node)
+@pytest.mark.slow
 def test_a_broker_is_killed_that_is(own_nodes, start, fault):
     run = start()
     victim = fault(run.site)
@@ -359,6 +364,7 @@ def test_a_broker_is_killed_that_is(own_nodes, start, fault):
 @pytest.mark.matrix
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+@pytest.mark.slow
 def test_a_group_with_a_store_loses_a_member_behind_a_fence_and_another_group_is_rewound(start, engine):
     run = start(store=engine, batch_size=10, workers=8, lag=2)
     run.change()

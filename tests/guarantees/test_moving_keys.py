@@ -82,6 +82,7 @@ def test_the_same_changes_made_naively_reorder_keys_for_every_group(site):
     assert Fault.OVERTAKEN in faults(sent, site.replay(f"{site.topic.name}-later"))
 
 
+@pytest.mark.slow
 def test_with_no_set_up_each_producer_keeps_its_order_when_kafkas_own_tool_grows_a_java_topic(site):
     site.start_pods(JAVA | WATCHFUL, keeps_keys=True)
     site.python.hold_at(0)
@@ -93,6 +94,7 @@ def test_with_no_set_up_each_producer_keeps_its_order_when_kafkas_own_tool_grows
     assert is_reordered(site.python, sent)
 
 
+@pytest.mark.slow
 def test_with_no_set_up_producers_that_disagree_about_the_count_reorder_a_key_that_they_share(site):
     """The limit that `managed` lifts: the first test grows a topic under the same pods."""
     site.start_pods(STABLE | WATCHFUL, {"Producer": {}})

@@ -25,6 +25,7 @@ def churn(group, topic, end_a_member):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.matrix
 def test_graceful_rebalances_double_nothing(new_topic, protocol):
     topic = new_topic(6)
     with Group(topic, protocol, workers=16, pause=0.002) as group:
@@ -34,6 +35,7 @@ def test_graceful_rebalances_double_nothing(new_topic, protocol):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.matrix
 def test_kills_lose_nothing_and_reorder_nothing(new_topic, protocol):
     topic = new_topic(6)
     with Group(topic, protocol, workers=16, pause=0.002) as group:
@@ -43,6 +45,7 @@ def test_kills_lose_nothing_and_reorder_nothing(new_topic, protocol):
 
 
 @pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+@pytest.mark.matrix
 def test_with_the_store_every_record_takes_effect_once(new_topic, engine):
     topic = new_topic(6)
     with Group(topic, "cooperative", workers=4, batch_size=20, store=engine) as group:

@@ -219,7 +219,7 @@ def cases(is_wanted):
     for feature, listed in rights.documented().items():
         if is_wanted(feature):
             yield pytest.param(feature, None, id=feature)
-            marks = [pytest.mark.matrix("feature")] * (feature in MANAGED_FEATURES)
+            marks = [pytest.mark.slow if feature in MANAGED_FEATURES else pytest.mark.matrix("feature")]
             for right in listed:
                 yield pytest.param(feature, right, id=f"{feature}, less {right}", marks=marks)
 

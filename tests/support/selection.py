@@ -42,5 +42,5 @@ def pytest_runtest_protocol(item):
 def chance(request):
     """Random numbers that depend only on the seed and the test."""
     seed = request.config.getoption("seed")
-    print(f"To repeat: make test ARGS=\"--whole-matrix --seed={seed} '{request.node.nodeid}'\"")
+    print(f"To repeat: .venv/bin/pytest --whole-matrix --seed={seed} '{request.node.nodeid}'")
     return random.Random(f"{seed} {request.node.name}")

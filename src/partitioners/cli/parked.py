@@ -32,6 +32,8 @@ def _which(command: options.Command) -> options.Command:
 def parked() -> None:
     """Show the keys that a group has parked, and act on them.
 
+    Each takes -b, -X, -F and --json.
+
     \b
     Examples:
       partitioners parked list orders.parked -g billing -b localhost:9092
