@@ -105,9 +105,11 @@ def test_the_command_splits_a_heavy_key_and_joins_it_again(stage, run):
     assert stored(stage) == CRC32
 
 
+@pytest.mark.slow
 def test_a_topic_that_is_not_managed_is_shown_its_pins_and_the_way_to_adopt(stage, run):
     send(stage, TENANTS * 200, CRC32)
-    status, out, _ = run("--yes")
+    status, out, err = run("--yes")
+    assert "partitioner.pins=" in out, out + err
     [pins] = [line.strip().partition("=")[2] for line in out.splitlines() if "partitioner.pins=" in line]
     assert (status, keys_on_each(CRC32 | {"partitioner.pins": pins})) == (1, [3, 3, 3, 3])
     assert f"partitioners apply {stage.topic} -b HOST:PORT -X partitioner=consistent_random" in out

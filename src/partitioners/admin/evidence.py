@@ -98,7 +98,9 @@ def _earlier_counts(misplaced: Sequence[Seen], homes: Homes) -> list[int]:
     """Return the smaller counts at which the rule explains all these records, if there are such."""
     counts: list[int] = []
     while misplaced:
-        tried = list({seen.key: seen for seen in misplaced}.values())[:_TRIED]
+        # From every partition: those of one alone would fit smaller counts too.
+        distinct = sorted({seen.key: seen for seen in misplaced}.values(), key=lambda seen: seen.partition)
+        tried = distinct[:: -(-len(distinct) // _TRIED)]
         earlier = range(min(homes.count - 1, _MOST_COUNTS), 0, -1)
         missed, best = min(((len(homes.misplaced(tried, n)), n) for n in earlier), default=(len(tried), 0))
         # One partition explains all that is on it, and any count explains a few keys by chance.
