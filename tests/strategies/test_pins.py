@@ -199,7 +199,7 @@ class WithOwnPins(Unordered):
         ({str(n): "0-49999" for n in range(21)}, "java", {}, "over 1,000,000 partitions in all"),
         ("acme=1", "hot_key", {"hot_mode": "spread"}, "needs a strategy that keeps order"),
         ("acme=1", Unordered, {}, "needs a strategy that keeps order"),
-        ("acme=1", "round_robin", {}, "is not used by round_robin, but by java"),
+        ("acme=1", "round_robin", {}, "is not used by round_robin, which keeps no key in order"),
         ("acme=1", WithOwnPins, {}, "Give yours another name"),
     ],
 )

@@ -72,9 +72,9 @@ def existing(side: SideClient, topic: str, timeout: float = TIMEOUT, lister: Lis
     return reply
 
 
-def names(side: SideClient, lister: Lister) -> set[str]:
+def names(side: SideClient, lister: Lister | None = None, timeout: float = 2 * TIMEOUT) -> set[str]:
     """Return every topic that this client may describe."""
-    cluster = lister(None, 2 * TIMEOUT)
+    cluster = (lister or side.admin().list_topics)(None, timeout)
     side.learn(cluster)
     return set(cluster.topics)
 

@@ -45,7 +45,7 @@ class Probe:
 
     def _find_missing(self, side: SideClient, assigned: set[str]) -> list[str]:
         if self._patterns and not assigned:
-            listed = side.admin().list_topics(timeout=_TIMEOUT).topics
+            listed = topics.names(side, timeout=_TIMEOUT)
             absent = [name for name in self._names if name not in listed]
             return absent + [pattern for pattern in self._patterns if not _may_match(pattern, listed)]
         # The group takes away the partitions of a topic that is deleted, so one of the assigned will do.
