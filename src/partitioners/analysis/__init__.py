@@ -5,6 +5,7 @@ from typing import Any
 from partitioners.analysis.auditing import Audit, audit
 from partitioners.analysis.counts import KeyCounts
 from partitioners.analysis.files import count_file
+from partitioners.analysis.fit import Fit
 from partitioners.analysis.growing import Growth, plan_growth
 from partitioners.analysis.planning import Plan, plan
 from partitioners.analysis.topic_planning import plan_topic
@@ -13,6 +14,7 @@ from partitioners.analysis.where import which
 
 __all__ = [
     "Audit",
+    "Fit",
     "Growth",
     "KeyCounts",
     "Plan",

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from partitioners.analysis import fit
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.eras import History, Status, asks_for_stored
+from partitioners.analysis.fit import Fit, WholeRecords
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
 from partitioners.analysis.strays import PlacementUse, Strays
 from partitioners.analysis.topics import Progress, Watcher, read_into
@@ -29,7 +31,6 @@ _EXAMPLES, _DIAGNOSED = 5, 200
 _USUAL = 0.25
 _COMMON_CLIENTS = ("java", "consistent_random", "sarama")
 _RECENT_RULES = 4
-_STORED = "the stored rule"
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ class Audit:
     #: How the rule in force would spread the keyed records read. None if it keeps no order.
     current_load: list[int] | None
     current_max_over_mean: float | None
+    #: Whether the settings given are those that wrote the records. None if they name no partitioner.
+    fit: Fit | None
+
+    @property
+    def passes(self) -> bool:
+        return not self.split_keys and (self.fit is None or self.fit.verdict != "differs")
 
 
 def audit(
@@ -95,29 +102,50 @@ def audit(
 ) -> Audit:
     """Read a topic's committed records up to its current end, or the `last` offsets of each partition.
 
-    `settings` says how to connect. A strategy in it is tried too, if it places by the key alone.
+    `settings` says how to connect. A partitioner in it is checked against the records.
     On a managed topic, a key is split only if one of its records is not where the rule of its time puts it.
     """
     wants_stored = asks_for_stored(settings, topic)
     given = {} if wants_stored else configured(settings, topic)
     own = {name: strategy for name, strategy in given.items() if strategy.order in ("key", "topic")}
     config = client_config(settings)
-    history, strays = History(topic, "none"), None
+    history, strays, whole = History(topic, "none"), None, None
+    name, strategy = next(iter(given.items()), ("", None))
 
-    def watch() -> Watcher | None:
-        nonlocal history, strays
+    def watch(partitions: int) -> Watcher | None:
+        nonlocal history, strays, whole
         history = History.read(side, topic)
         if wants_stored:
             history.require()
-        strays = Strays(database, history) if history.eras else None
-        return strays.add if strays else None
+        if history.eras:
+            strays = Strays(database, history)
+            return strays.add
+        if strategy and strategy.order == "subkey":
+            whole = WholeRecords(database, strategy, partitions)
+            return whole.add
+        return None
+
+    def judge() -> Fit | None:
+        if strategy is None:
+            return fit.of_stored(strays) if strays and wants_stored else None
+        if strays:
+            return fit.beside_stored(strategy, partitions, history.eras[-1], strays)
+        try:
+            strategy.check_count(partitions)
+        except ConfigError as error:
+            return Fit("differs", f"These settings cannot serve this topic: {error}")
+        if whole:
+            return whole.fit()
+        if strategy.order == "none":
+            return fit.without_order(database, Rule(name, partitions, strategy), writers)
+        return fit.of_counts(counts.records, counts.records - explained_by[name])
 
     with closing(Database()) as database, SideClient(config) as side:
         partitions, unread = read_into(database, side, topic, config, last, since, progress, watch)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
         counts = KeyCounts(database, "SELECT key, n FROM seen")
-        scattered = _find_splits(database, is_managed=bool(strays))
+        scattered = _find_splits(database, has_strays=bool(strays or whole))
         split_keys = database.row("SELECT count(*) FROM splits")[0]
         writers = _sample_writers(database, partitions, _recent_rules(history) | own)
         clients = {**{name: create(name) for name in CLIENTS}, **own}
@@ -126,11 +154,11 @@ def audit(
             by_name.setdefault(writer.name, []).append(writer)
         groups = [*by_name.values(), *([writer] for writer in writers), writers]
         named = _explained(database, "places", groups)
-        *by_writer, explained = (_explained(database, "doubtful", groups) if strays else named)[
-            len(by_name) :
-        ]
+        of_doubtful = _explained(database, "doubtful", groups) if strays or whole else named
+        *by_writer, explained = of_doubtful[len(by_name) :]
         doubtful, keyed = database.row("SELECT sum(n) FROM doubtful")[0] or 0, counts.records or 1
-        matches = {name: records / keyed for name, records in zip(by_name, named, strict=False)}
+        explained_by = dict(zip(by_name, named, strict=False))
+        matches = {name: records / keyed for name, records in explained_by.items()}
         examples, causes = _diagnose(database, writers, partitions, history)
         current_load = strays.current_load() if strays else None
         return Audit(
@@ -157,17 +185,18 @@ def audit(
             moved_keys=scattered - split_keys,
             current_load=current_load,
             current_max_over_mean=None if current_load is None else max_over_mean(current_load),
+            fit=judge(),
         )
 
 
 def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
     """Find who wrote the table `seen`, leaving the tables `places` and `splits` behind."""
-    _find_splits(database, is_managed=False)
+    _find_splits(database, has_strays=False)
     return _sample_writers(database, partitions, own)
 
 
-def _find_splits(database: Database, *, is_managed: bool) -> int:
-    """Make the tables `places`, `doubtful` (those of them that no stored rule vouches for) and `splits`.
+def _find_splits(database: Database, *, has_strays: bool) -> int:
+    """Make the tables `places`, `doubtful` (those of them that no rule vouches for) and `splits`.
 
     Return how many keys are on more than one partition, rightly or not.
     """
@@ -181,7 +210,7 @@ def _find_splits(database: Database, *, is_managed: bool) -> int:
         "CREATE TABLE doubtful AS "
         "SELECT key, part, count(*) AS n, bool_and(predates) AS predates FROM strays GROUP BY ALL;"
         "DELETE FROM splits WHERE key NOT IN (SELECT key FROM doubtful)"
-        if is_managed
+        if has_strays
         else "CREATE VIEW doubtful AS SELECT *, true AS predates FROM places"
     )
     return scattered
@@ -239,7 +268,13 @@ def _diagnose(
         places, fitting = [], []
         for partition, records, doubtful in found:
             if records > doubtful:
-                places.append(Place(partition, records - doubtful, [_STORED]))
+                places.append(
+                    Place(
+                        partition,
+                        records - doubtful,
+                        ["the stored rule" if history.eras else "your settings"],
+                    )
+                )
             if doubtful:
                 rules = _placing(writers, key, partition) or _placing(guesses, key, partition)
                 names = [f"{rule.name} over {rule.partitions}{'?' * (rule in guesses)}" for rule in rules]

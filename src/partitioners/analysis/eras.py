@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from confluent_kafka import Message
 
-from partitioners._native.schedule.messages import headers_of
+from partitioners.analysis.where import record_home
 from partitioners.cluster import logs, topics
 from partitioners.cluster.side import SideClient, required
 from partitioners.errors import ConfigError
@@ -51,14 +51,7 @@ class Era:
         )
 
     def home(self, record: Message, partitions: int | None = None) -> int | None:
-        """Return where the rule puts a record, or None if it refuses it, as for lack of a field."""
-        strategy, count = self.strategy, partitions or self.cut.placement.partitions
-        try:
-            if self.reads_only_keys:
-                return strategy.partition(record.key(), count)
-            return strategy.partition(record.key(), count, value=record.value(), headers=headers_of(record))
-        except (ValueError, TypeError):
-            return None
+        return record_home(self.strategy, record, partitions or self.cut.placement.partitions)
 
     def explains(self, record: Message) -> bool:
         return self.strategy.order == "none" or self.home(record) == record.partition()

@@ -34,14 +34,28 @@ class PlacementUse:
     misplaced: int
 
 
+class StrayTable:
+    """The keyed records whose place no rule vouches for."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        database.connection.execute("CREATE TABLE strays (key BLOB, part INTEGER, predates BOOLEAN)")
+
+    def add(self, rows: Sequence[tuple[bytes, int | None, bool]]) -> None:
+        """Each row has a key, its partition, and whether it was written while the topic was not managed."""
+        if rows:
+            keys, parts, predate = zip(*rows, strict=True)
+            columns = {"key": pa.array(keys, pa.large_binary()), "part": parts, "predates": predate}
+            self._database.append("strays", columns)
+
+
 class Strays:
-    """Fills the table `strays` with the keyed records whose place no stored rule vouches for."""
+    """Fills a `StrayTable` by the stored rules, and counts what each of them covers."""
 
     def __init__(self, database: Database, history: History) -> None:
-        self._database, self._history = database, history
+        self._table, self._history = StrayTable(database), history
         self._records, self._misplaced = Counter[int](), Counter[int]()
         self._current_load = Counter[int | None]()
-        database.connection.execute("CREATE TABLE strays (key BLOB, part INTEGER, predates BOOLEAN)")
 
     def add(self, records: Sequence[Message]) -> None:
         history, current = self._history, self._history.eras[-1]
@@ -57,10 +71,7 @@ class Strays:
             if is_loose or not history.explains(position, record):
                 self._misplaced[tally] += not is_loose
                 strays.append((key, record.partition(), tally == _BEFORE))
-        if strays:
-            keys, parts, predate = zip(*strays, strict=True)
-            columns = {"key": pa.array(keys, pa.large_binary()), "part": parts, "predates": predate}
-            self._database.append("strays", columns)
+        self._table.add(strays)
 
     def placements(self) -> list[PlacementUse]:
         """Return those that cover any of the records, and the one in force, oldest first."""

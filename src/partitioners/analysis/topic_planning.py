@@ -34,7 +34,7 @@ def plan_topic(
         needs_stored = wants_stored
     history, stored = History(topic, "none"), None
 
-    def watch() -> Watcher | None:
+    def watch(_count: int) -> Watcher | None:
         nonlocal history, stored
         history = History.read(side, topic)
         if needs_stored:

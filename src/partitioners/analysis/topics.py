@@ -56,9 +56,9 @@ def read_into(
     last: int | None,
     since: datetime | None,
     progress: Progress | None,
-    watch: Callable[[], Watcher | None] = lambda: None,
+    watch: Callable[[int], Watcher | None] = lambda partitions: None,
 ) -> tuple[int, int]:
-    """Fill the table `seen` with key, part and n. `watch` is called once the range to read is fixed.
+    """Fill the table `seen` with key, part and n. `watch` gets the count, once the range is fixed.
 
     Return the number of partitions, and of the offsets that an open transaction kept from being read.
     """
@@ -84,7 +84,7 @@ def read_into(
             raise ConnectionError(
                 f"an open transaction hides all {unread:,} offsets of {topic!r}. Try again later"
             )
-        watcher = watch()
+        watcher = watch(partitions)
         for messages in _read(consumer, topic, spans, progress):
             if watcher:
                 watcher(messages)

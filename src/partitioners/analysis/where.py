@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from confluent_kafka import Message
+
+from partitioners._native.schedule.messages import headers_of
 from partitioners.records import Data
 from partitioners.settings.names import split
 from partitioners.strategies import create
@@ -47,6 +50,16 @@ def configured(settings: Mapping[str, Any], topic: str | None = None) -> dict[st
 def fixed_partition(strategy: Strategy, key: Data, partitions: int) -> int | None:
     partition = strategy.partition(key, partitions)
     return None if strategy.order == "none" or (not key and spreads_empty_keys(strategy)) else partition
+
+
+def record_home(strategy: Strategy, record: Message, partitions: int) -> int | None:
+    """Return where a strategy puts a record, or None if it refuses it, as for lack of a field."""
+    try:
+        if strategy.order in ("key", "topic"):
+            return strategy.partition(record.key(), partitions)
+        return strategy.partition(record.key(), partitions, value=record.value(), headers=headers_of(record))
+    except (ValueError, TypeError):
+        return None
 
 
 def spreads_empty_keys(strategy: Strategy) -> bool:

@@ -124,18 +124,18 @@ def plan(
 def audit(topic: str, last: int | None, since: datetime | None, settings: Settings, as_json: bool) -> int:
     """Find a topic's skew, its writers and its split keys.
 
-    It joins no group and commits nothing. The exit status is 1 if any key is on more than one partition,
-    unless a managed topic's stored rules put it there.
+    It joins no group and commits nothing. The exit status is 1 if a key is split between partitions, or
+    if the settings name a partitioner that did not write the topic.
 
     \b
     Examples:
       partitioners audit orders -b localhost:9092
-      partitioners audit orders -F client.properties --since 2h
+      partitioners audit orders -F producer.properties --since 2h
     """
     with display.progress("Reading the topic") as progress:
         result = analysis.audit(topic, settings, last=last, since=since, progress=progress)
     display.print_json(result) if as_json else reports.audit(result)
-    return int(result.split_keys > 0)
+    return int(not result.passes)
 
 
 def _refuse_managed(settings: Settings, cure: str) -> None:

@@ -18,6 +18,11 @@ _MOST_PLACES = 4
 _MOST_PLACEMENTS = 12
 _LONGEST_RULE = 40
 _ORDERS = {"topic": "the topic", "key": "each key", "subkey": "key and field", "none": "nothing"}
+_VERDICTS = {
+    "fits": "Your settings fit this topic.",
+    "differs": "Your settings did not write this topic.",
+    "unknown": "Your settings are not checked.",
+}
 _CAUSES = {
     "clients_disagree": "Likely cause: two clients disagree on where keys go. Give them one partitioner.",
     "topic_grew": "Likely cause: the topic grew, and keys moved. Their older records stay where they were.",
@@ -102,9 +107,17 @@ def _may_gain_from_pins(result: Plan) -> bool:
 
 
 def audit(result: Audit) -> None:
-    if not result.records:
+    if result.records:
+        _traffic(result)
+        _splits(result)
+    else:
         say(f"{result.topic} has {result.partitions:,} partitions, and no records in the range read.")
-        return
+    if result.fit:
+        heading(_VERDICTS[result.fit.verdict])
+        say(result.fit.reason)
+
+
+def _traffic(result: Audit) -> None:
     say(
         f"{result.topic}: {result.records:,} records ({result.keyless:,} with no key), "
         f"{result.distinct_keys:,} distinct keys, {result.partitions:,} partitions"
@@ -117,9 +130,15 @@ def audit(result: Audit) -> None:
         say(f"Under the rule in force, these keys' busiest/mean is {result.current_max_over_mean:.2f}.")
     if result.distinct_keys:
         display.top_keys(result.top_keys)
-        _placements(result) if result.placements else _writers(result, "Written by")
+        if result.placements:
+            _placements(result)
+        elif result.writers or not (result.fit and result.fit.verdict == "fits"):
+            _writers(result, "Written by")
     if result.history == "stale":
         _stale(result.topic)
+
+
+def _splits(result: Audit) -> None:
     if not result.split_keys:
         heading("No key is split." if result.moved_keys else "No key is on more than one partition.")
         return
