@@ -5,6 +5,7 @@ import contextlib
 import pytest
 import sqlalchemy as sa
 
+from partitioners import ConfigError
 from partitioners.consumer import RetryAfter, SqlStore
 from partitioners.consumer.errors import StoreUnavailable
 from partitioners.consumer.event_loop import EventLoop
@@ -155,3 +156,15 @@ def test_writes_after_a_handlers_own_rollback_are_not_committed_without_the_mark
     with pytest.raises(RuntimeError, match="must not roll back"):
         owner.handle([0], lambda connection: (connection.rollback(), write(connection)))
     assert engine.effects(owner.name) == []
+
+
+@pytest.mark.parametrize("password", ["s@ecret", "s@ec/ret", "s@ec?ret", "s@e@cret", "secret@"])
+def test_a_password_with_a_bare_at_sign_is_refused_before_any_of_it_is_sent(password):
+    with pytest.raises(ConfigError, match="as %40") as caught:
+        SqlStore(f"postgresql+psycopg://app:{password}@127.0.0.1/shop")
+    assert "ret" not in str(caught.value)
+
+
+def test_an_at_sign_in_the_user_or_an_option_is_fine():
+    address = "postgresql+asyncpg://app@corp:s%40ecret@127.0.0.1/shop?application_name=a@b"
+    assert SqlStore(address).engine.url.password == "s@ecret"

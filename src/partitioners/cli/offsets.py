@@ -123,11 +123,9 @@ def _store_at(url: str) -> "SqlStore":
 
 @contextlib.contextmanager
 def _hiding_passwords(url: str) -> Iterator[None]:
-    """A driver's error may quote what it was given. An unescaped @ makes part of a password into the host."""
+    """A driver's error may quote what it was given."""
     whole = [text for found in _PASSWORDS.findall(url) for text in found]
-    secrets = {
-        form for text in whole for part in (text, *text.split("@")) for form in (part, unquote(part)) if form
-    }
+    secrets = {form for text in whole for form in (text, unquote(text)) if form}
     try:
         yield
     except (click.ClickException, click.Abort, BrokenPipeError):

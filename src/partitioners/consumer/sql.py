@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from datetime import timedelta
@@ -36,6 +37,7 @@ T = TypeVar("T")
 _FENCES = {"sqlite": Fence, "postgresql": PostgresqlFence, "mysql": MysqlFence, "mariadb": MysqlFence}
 _PRUNE_EVERY, _PRUNE_FOR = 60.0, 1.0
 _TRIES = 4
+_STRAY_AT = re.compile(r"://[^:/]*:[^@]*@(?![^@]*\?\w+=)[^@]*@")
 _FIRST_CLASH_PAUSE, _LONGEST_CLASH_PAUSE = 0.02, 5.0
 _MOST_CLASHES_KEPT = 10_000
 # Not the global one, which workers may all have seeded alike.
@@ -331,6 +333,9 @@ def _engine_at(address: sa.URL | str) -> "sa.Engine | AsyncEngine":
         url = sa.make_url(address)
     except (ArgumentError, ValueError):  # whose text may hold the password
         raise ConfigError("the store's URL must be like postgresql+psycopg://user@host/database") from None
+    # The rest of such a password would be looked up as a host, and quoted in errors.
+    if isinstance(address, str) and url.password is not None and _STRAY_AT.search(address):
+        raise ConfigError("the store's URL has a second @. Write an @ in a password as %40")
     if not url.get_dialect().is_async:
         return sa.create_engine(url)
     from sqlalchemy.ext.asyncio import create_async_engine  # which needs greenlet
