@@ -8,6 +8,13 @@ from typing import Any
 from partitioners.errors import ConfigError
 from partitioners.settings import values
 
+_ESCAPE = r"\\[.dw_-]"
+_CLASS = rf"\[\^?-?(?:[A-Za-z0-9]-[A-Za-z0-9]|[A-Za-z0-9_.]|{_ESCAPE})+-?\]"
+_REPEAT = r"[*+?]|\{[0-9]{1,3}(?:,[0-9]{0,3})?\}"
+_PORTABLE_PATTERN = re.compile(
+    rf"\^(?:(?:[A-Za-z0-9_./:-]|{_ESCAPE}|{_CLASS}|\))(?:{_REPEAT})?|\((?:\?[:!])?|[|$^])*+"
+)
+
 
 def split(spec: object) -> tuple[Any, dict[str, Any], dict[str, Any]]:
     """Return the `partitioner` value, our other settings by their short names, and everything else."""
@@ -48,12 +55,26 @@ def topic_entries(topics: object) -> Iterable[tuple[str, Any]]:
     if not isinstance(topics, Mapping):
         raise ConfigError("partitioner.topics must map each topic to its settings, or to a strategy's name")
     for topic in topics:
-        if not isinstance(topic, str) or not re.fullmatch(r"\s*[\w./:-]+\s*", topic):
+        if not isinstance(topic, str) or not re.fullmatch(r"\s*([\w./:-]+\s*|\^.*)", topic, re.DOTALL):
             raise ConfigError(
                 f"partitioner.topics: {values.quote(topic)} is not a topic's name. "
-                "Name each topic in full, as text"
+                "Name each topic in full, as text, or begin a regular expression with ^"
             )
     return _without_repeats((topic.strip(), spec) for topic, spec in topics.items()).items()
+
+
+def topic_pattern(text: str) -> re.Pattern[str]:
+    """Compile a name that begins with ^. It is held to the syntax that Python and Java read alike."""
+    portable = _PORTABLE_PATTERN.match(text)
+    if rest := text[portable.end() if portable else 0 :]:
+        raise ConfigError(
+            f"a pattern cannot have {values.quote(rest)} there. It may use the characters of a topic's name, "
+            r". \. \d \w [a-z] [^a-z] ( ) (?: ) (?! ) | $ and the repeats * + ? {n} {n,} {n,m}"
+        )
+    try:
+        return re.compile(text, re.ASCII)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ConfigError(f"it is not a regular expression: {error}") from None
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import functools
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from partitioners.errors import ConfigError
 from partitioners.settings import values
-from partitioners.settings.names import split, topic_entries
+from partitioners.settings.names import split, topic_entries, topic_pattern
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.choice import Choice
 from partitioners.strategies.native import Strategy
@@ -43,13 +44,20 @@ def _warn_once(text: str) -> None:
 class Settings:
     """A client's settings, split into our checked choices and the rest."""
 
+    #: Whether `places` is true of every topic.
+    places_all = True
+
     def __init__(self, spec: Spec) -> None:
         source, own, self.others = split(spec)
         topics = own.pop("topics", {})
         self.default = Choice(source, own)
+        #: By each name or pattern in `partitioner.topics`.
         self.by_topic: dict[str, Choice] = {}
+        self._patterns: list[re.Pattern[str]] = []
         for topic, topic_spec in topic_entries(topics):
             try:
+                if topic.startswith("^"):
+                    self._patterns.append(topic_pattern(topic))
                 self.by_topic[topic] = self._topic_choice(topic_spec)
             except ConfigError as error:
                 raise ConfigError(f"partitioner.topics, for {topic!r}: {error}") from error.__cause__
@@ -57,7 +65,23 @@ class Settings:
             _refuse_demands(self.default)
 
     def choice_for(self, topic: str | None) -> Choice:
-        return self.by_topic.get(topic or "", self.default)
+        entries = self.entries_for(topic) if topic else []
+        if len(entries) > 1:  # their order cannot decide, since tools that handle JSON do not keep it
+            raise ConfigError(
+                f"partitioner.topics: {values.quote(topic)} matches {' and '.join(sorted(entries))}. "
+                "Give that topic an entry under its own name, or narrow the patterns so that one matches"
+            )
+        return self.by_topic[entries[0]] if entries else self.default
+
+    def entries_for(self, topic: str) -> list[str]:
+        """Return the topic's own name if that has an entry, or else every pattern that matches it."""
+        if topic in self.by_topic:
+            return [topic]
+        return [pattern.pattern for pattern in self._patterns if pattern.match(topic)]
+
+    def places(self, topic: str) -> bool:
+        """Whether these settings have a say on the topic. Only those given to `install` may have none."""
+        return True
 
     @property
     def choices(self) -> list[Choice]:
