@@ -2,7 +2,7 @@
 
 from partitioners import keys, testing
 from partitioners.errors import ConfigError, DeliveryError, MetadataError
-from partitioners.producer import Producer, SerializingProducer
+from partitioners.producer import Producer, SerializingProducer, install
 from partitioners.strategies import Partitioner, create
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Producer",
     "SerializingProducer",
     "create",
+    "install",
     "keys",
     "testing",
 ]

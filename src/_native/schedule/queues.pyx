@@ -7,6 +7,8 @@ cimport cython
 
 from .tracker cimport NO_TICKET
 
+from ..send.backports import reset_message
+
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject* anything)
@@ -32,8 +34,7 @@ cdef class Entry:
         message.set_key(self.key)
         message.set_value(self.value)
         message.set_headers(None if self.headers is None else list(self.headers))
-        message.set_topic(topic)
-        message.set_error(None)
+        reset_message(message, topic)
 
 
 cdef class Queue:

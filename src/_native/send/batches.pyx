@@ -82,6 +82,7 @@ cdef class Batch:
     cdef list messages, kept
     cdef Checked* checked
     cdef Py_ssize_t count, size, queued
+    cdef bint is_left_alone  # then a message's own partition is ignored, as by the stock call
     cdef bint is_plain  # whether every message has just a key, a value and its partition
     cdef object blocker  # after an error that the caller will retry, no later record may slip in and overtake
 
@@ -91,7 +92,10 @@ cdef class Batch:
         check_number(partition, "partition", MOST_PARTITION)
         self.sender, self.producer, self.topic = sender, producer, topic
         self.messages, self.kept, self.is_plain = list(messages), [], True
-        if callback is not None or not is_unassigned(partition):
+        self.is_left_alone = sender.leaves_alone(topic)
+        if self.is_left_alone:
+            self.usual_rest = -1 if is_unassigned(partition) else partition, callback, None, None
+        elif callback is not None or not is_unassigned(partition):
             self.usual_rest = None if is_unassigned(partition) else partition, callback, None, None
         self.checked = <Checked*>PyMem_Calloc(len(self.messages) or 1, sizeof(Checked))
         if self.checked == NULL:
@@ -158,8 +162,8 @@ cdef class Batch:
         message.pop("_error", None)
         usual = self.usual_rest or NO_REST
         rest = (
-            usual[0] if is_unassigned(partition) else partition, usual[1] if callback is None else callback,
-            timestamp, headers,
+            usual[0] if self.is_left_alone or is_unassigned(partition) else partition,
+            usual[1] if callback is None else callback, timestamp, headers,
         )
         return None if rest == NO_REST else rest
 

@@ -7,9 +7,10 @@ from libc.stdlib cimport calloc, free
 from .ledger cimport read, write
 from .rdkafka cimport FUNCTION_NAMES, QUEUE_FULL
 
-from confluent_kafka.cimpl import KafkaError, KafkaException, Message
+from confluent_kafka.cimpl import KafkaError, KafkaException
 
 from partitioners._native.librdkafka import addresses, as_plugin
+from partitioners._native.send.backports import new_message
 
 
 cdef extern from "send/plugin.h" nogil:
@@ -131,7 +132,7 @@ cdef class Link:
             return None
         cdef RawMessage* record = &failure.message
         try:
-            return Message(
+            return new_message(
                 self.names[<size_t>record.topic], record.partition, record.offset,
                 copied(record.key, record.key_len), copied(record.payload, record.len),
                 error=KafkaError(record.err), timestamp=(failure.timestamp_type, failure.timestamp),

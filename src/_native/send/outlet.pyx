@@ -26,6 +26,11 @@ cdef class Outlet:
         self.link, self.wrapper, self.has_default_callback = link, wrapper, has_default_callback
         self.goes_direct = wrapper is None and (only_errors or not has_default_callback)
 
+    def wrap(self, wrapper):
+        """Send every later record through `wrapper`, unless there is one already."""
+        if self.wrapper is None:
+            self.wrapper, self.goes_direct = wrapper, False
+
     cdef int queue(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers
     ) except -1:
@@ -113,9 +118,9 @@ cdef inline bint read_int(number, int64_t* found) except -1:
 
 cdef void* read_headers(const Api* rd, headers) noexcept:
     """Return librdkafka's form of them, or NULL."""
-    if type(headers) is not list and type(headers) is not dict:
+    if not isinstance(headers, list) and type(headers) is not dict:
         return NULL
-    cdef void* raw = rd.headers_new(len(<list>headers) if type(headers) is list else len(<dict>headers))
+    cdef void* raw = rd.headers_new(len(<dict>headers) if type(headers) is dict else len(<list>headers))
     cdef bint is_plain = True
     cdef Py_ssize_t position = 0
     cdef PyObject* name

@@ -11,14 +11,16 @@ from .users cimport Users
 @cython.final
 cdef class Sender:
     cdef readonly Users users
-    cdef Outlet outlet
+    cdef readonly Outlet outlet
     cdef Events events
     cdef object watcher
     cdef dict routes
     cdef dict tallies
     cdef object switch
+    cdef object places  # says whether we place a topic, or None if we place all
     cdef bint never_waits
 
+    cdef bint leaves_alone(self, topic) except -1
     cdef Route route(self, topic)
     cdef int send(
         self, producer, Ledger ledger, topic, value, key, partition, callback, timestamp, headers

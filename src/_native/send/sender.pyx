@@ -63,11 +63,11 @@ cdef inline int count_key(Tally tally, key) except -1:
 cdef class Sender:
     def __init__(
         self, Users users not None, Outlet outlet not None, Events events not None, watcher,
-        dict routes not None, dict tallies not None, switch,
+        dict routes not None, dict tallies not None, switch, places,
     ):
         self.users, self.outlet, self.events = users, outlet, events
         self.watcher, self.routes, self.tallies = watcher, routes, tallies
-        self.switch = switch
+        self.switch, self.places = switch, places
         if outlet.goes_direct and outlet.has_default_callback:
             outlet.report_in_turn = events.report_in_turn
 
@@ -91,6 +91,10 @@ cdef class Sender:
         self, producer, Ledger ledger not None, topic, value, key, partition, callback, timestamp, headers
     ):
         self.send(producer, ledger, topic, value, key, partition, callback, timestamp, headers)
+
+    cdef bint leaves_alone(self, topic) except -1:
+        """Whether librdkafka's own partitioner is to place the topic's records."""
+        return self.places is not None and topic not in self.routes and not self.places(topic)
 
     cdef Route route(self, topic):
         route = self.routes.get(topic)
@@ -153,7 +157,7 @@ cdef class Sender:
         if tally is None:
             tally = self.tallies.setdefault(topic, Tally())
         count_key(tally, key)
-        return tally.add_explicit(partition)
+        return 0 if partition is UNASSIGNED else tally.add_explicit(partition)
 
     cdef int send_on(
         self, producer, Route route, int partition, topic, value, key, callback, timestamp, headers
@@ -211,11 +215,13 @@ def produce(
     key = sendable(key)
     if callback is None:
         callback = on_delivery
-    if is_unassigned(partition):
+    if not is_unassigned(partition):
+        sender.send_explicit(self, partition, topic, value, key, callback, timestamp, headers)
+    elif sender.leaves_alone(topic):
+        sender.send_explicit(self, UNASSIGNED, topic, value, key, callback, timestamp, headers)
+    else:
         route = sender.route(topic)
         sender.send_placed(self, route, UNPLACED, topic, value, key, callback, timestamp, headers)
-    else:
-        sender.send_explicit(self, partition, topic, value, key, callback, timestamp, headers)
 
 
 @cython.binding(True)

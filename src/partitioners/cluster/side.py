@@ -38,6 +38,10 @@ _WRITING = {
 }
 
 
+class SideProducer(cimpl.Producer):
+    """The stock class, under a name that `install` leaves alone."""
+
+
 class SideClient:
     """Connects on first use, with the connection settings of `config`. Safe to share between threads.
 
@@ -108,7 +112,7 @@ class SideClient:
     def writer(self) -> cimpl.Producer:
         with self._opening_writer:
             if (writer := self._writer) is None:
-                writer = self._writer = self._open(cimpl.Producer, _WRITING)
+                writer = self._writer = self._open(SideProducer, _WRITING)
             return writer
 
     def new_reader(self, settings: Mapping[str, Any]) -> Consumer:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from confluent_kafka import Message
 
 from partitioners._native.schedule.messages import headers_of
+from partitioners._native.send.backports import new_message
 from partitioners.consumer.couriers import Letter
 from partitioners.moves import forms
 from partitioners.moves.forms import Form, Malformed
@@ -133,7 +134,7 @@ def entry_in(group: str, message: Message) -> Entry | None:
 
 def original(entry: Parked, carrier: Message) -> Message:
     """Return the record as its own topic gave it."""
-    return Message(
+    return new_message(
         topic=entry.source.topic,
         partition=entry.source.partition,
         offset=entry.offset,

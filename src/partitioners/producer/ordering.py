@@ -28,6 +28,12 @@ def keep_order(config: Mapping[str, Any], *, ordered: bool) -> dict[str, Any]:
     return result
 
 
+def with_idempotence(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `config` with idempotence on, and without the settings that rule it out."""
+    kept = {name: value for name, value in config.items() if not _rules_out_idempotence(name, value)}
+    return kept | {"enable.idempotence": True}
+
+
 def against_idempotence(config: Mapping[str, Any]) -> list[str]:
     """Return the settings that librdkafka refuses beside idempotence."""
     return [f"{name}={value}" for name, value in config.items() if _rules_out_idempotence(name, value)]

@@ -5,12 +5,13 @@ import math
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, Self, cast, overload
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self, cast, overload
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
 from partitioners._native.send import sender
+from partitioners._native.send.backports import destroy_handle
 from partitioners._native.send.batches import Batch
 from partitioners._native.send.events import Events
 from partitioners._native.send.link import Link
@@ -33,7 +34,7 @@ from partitioners.producer.switch import Switch
 from partitioners.producer.table import Table
 from partitioners.producer.watcher import Watcher
 from partitioners.records import DeliveryCallback, Keys, Times
-from partitioners.settings.client import is_true
+from partitioners.settings.client import is_true, servers
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
 from partitioners.strategies.settings import Settings
@@ -41,6 +42,7 @@ from partitioners.strategies.settings import Settings
 # Inherited calls that would hang in a forked child, and that close() has to wait for.
 _USE_THE_HANDLE = ("list_topics", "cluster_id", "send_offsets_to_transaction")
 _COMMIT_SLICE = 0.02
+_ABORT_AT_CLOSE = 5.0
 # After bootstrapping, librdkafka waits half of this (100 by default) to connect for a first partition count.
 _DEFAULTS = {"reconnect.backoff.ms": 20}
 _ONLY_ERRORS = "delivery.report.only.error"
@@ -81,7 +83,7 @@ class Producer(cimpl.Producer):
             raise TypeError("expected configuration dict")
         merged = {**(config or {}), **more}
         merged.update(merged.pop("default.topic.config", None) or {})
-        settings = Settings(merged)
+        settings = self._read_settings(merged)
         steering.check(settings)
         stock = keep_order(settings.others, ordered=any(c.order != "none" for c in settings.choices))
         only_errors = bool(is_true(_ONLY_ERRORS, stock.get(_ONLY_ERRORS)))
@@ -98,17 +100,25 @@ class Producer(cimpl.Producer):
         outlet = Outlet(
             link, wrapper, has_default_callback=default_callback is not None, only_errors=only_errors
         )
-        self.__assemble(PerTopic(settings), outlet, stock)
+        self.__assemble(settings, outlet, stock)
+        tracing.mend_proxy()
 
-    def __assemble(self, strategies: PerTopic, outlet: Outlet, config: Mapping[str, Any]) -> None:
-        link, notices, users = outlet.link, Notices(), Users()
+    def _read_settings(self, config: dict[str, Any]) -> Settings:
+        return Settings(config)
+
+    def __assemble(self, settings: Settings, outlet: Outlet, config: Mapping[str, Any]) -> None:
+        strategies, link, notices, users = PerTopic(settings), outlet.link, Notices(), Users()
+        self.__servers = servers(config)
         self.__strategies, self.__users = strategies, users
         self.__transaction = transaction.TransactionState(config)
         events = self.__events = Events(users, link, config.get("on_delivery"))
         switch = self.__switch = Switch(Room(config, events, self.__transaction), notices, self.__transaction)
         routes = self.__routes = Routes(link, switch, notices)
         watcher = self.__watcher = Watcher(self, self.__side, strategies, routes, switch, notices, config)
-        self.__sender = sender.Sender(users, outlet, events, watcher, routes.by_topic, routes.tallies, switch)
+        places = None if settings.places_all else settings.places
+        self.__sender = sender.Sender(
+            users, outlet, events, watcher, routes.by_topic, routes.tallies, switch, places
+        )
         drain = self.__drain = Drain(self.__sender, events, switch, link, notices)
         self.__stats = Stats(routes, link, switch)
         keeper = Keeper(self, self.__sender, watcher, switch, link, notices)
@@ -120,6 +130,8 @@ class Producer(cimpl.Producer):
 
     produce = sender.produce
     poll = sender.poll
+    if not TYPE_CHECKING:  # a subclass may have a `config` of its own, of any type
+        config = tracing.ProxysQuestion(lambda self: self.__servers)
 
     def produce_batch(
         self,
@@ -282,8 +294,18 @@ class Producer(cimpl.Producer):
         result is how many records that was. With none the result is True, as from the stock class.
         """
         limit = math.inf if timeout is None or float(timeout) < 0 else float(timeout)
-        left = self.__closing.close(self, super().close, limit)
+        left = self.__closing.close(self, getattr(super(), "close", self.__destroy), limit)
         return True if timeout is None else left
+
+    def __destroy(self) -> None:
+        """Stands in for the stock `close`, which confluent-kafka 2.12 lacks."""
+        if self.__transaction.is_open:  # or readers would wait until it times out
+            with suppress(KafkaException):
+                super().abort_transaction(_ABORT_AT_CLOSE)
+        destroy_handle(self)
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *exception: object) -> None:
         if exception[0] is KeyboardInterrupt:  # whoever pressed it will not sit out an outage

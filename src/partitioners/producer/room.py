@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException, Message
+from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException
 
 from partitioners._native.rules.spans import to_bytes
+from partitioners._native.send.backports import new_message
 from partitioners._native.send.events import Events
 from partitioners.producer.track import Record, Track
 from partitioners.producer.transaction import TransactionState
@@ -61,7 +62,7 @@ class Room:
             partition = next((place for place in reversed(places) if place is not None and place >= 0), -1)
         timestamp = TIMESTAMP_CREATE_TIME, record.timestamp or 0
         parts = {"key": to_bytes(record.key), "value": to_bytes(record.value)}
-        message = Message(track.topic, partition, error=error, timestamp=timestamp, **parts)
+        message = new_message(track.topic, partition, error=error, timestamp=timestamp, **parts)
         self._events.failed.append((record.callback, message))
         records, size = self.failed.get((track.topic, partition), (0, 0))
         size += sum(len(part or b"") for part in parts.values())

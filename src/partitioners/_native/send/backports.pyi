@@ -1,0 +1,6 @@
+from confluent_kafka import Message, cimpl
+
+new_message = Message
+
+def reset_message(message: Message, topic: str) -> None: ...
+def destroy_handle(producer: cimpl.Producer) -> None: ...

@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def substitute(choose: Callable[[type], type] | None) -> None: ...
