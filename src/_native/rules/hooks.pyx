@@ -13,7 +13,7 @@ cdef object unseen_value = UNSEEN_VALUE
 cdef object unseen_headers = UNSEEN_HEADERS
 
 
-cdef int place(Rule rule, key, value, int partitions, available) except -1:
+cdef int place(Rule rule, key, value, headers, int partitions, available) except -1:
     """`available` has the partitions with a leader, or is None where that makes no difference."""
     cdef Span leaderless = absent()
     cdef bytearray mask
@@ -24,7 +24,7 @@ cdef int place(Rule rule, key, value, int partitions, available) except -1:
         for partition in available:
             mask[partition] = 0
         _mask = view(mask, &leaderless)
-    return place_key(rule, <PyObject*>key, value, unseen_headers, partitions, leaderless)
+    return place_key(rule, <PyObject*>key, value, headers, partitions, leaderless)
 
 
 cdef class KeyHook:
@@ -37,7 +37,7 @@ cdef class KeyHook:
         partitioner.keyless = KeylessOverTopics(partitioner.keyless.sticky_bytes)
 
     def __call__(self, key, all_partitions, available):
-        return place(self.partitioner, key, unseen_value, len(all_partitions), available)
+        return place(self.partitioner, key, unseen_value, unseen_headers, len(all_partitions), available)
 
 
 cdef class RecordHook:
@@ -58,6 +58,10 @@ cdef class RecordHook:
             repeat = self.repeats.pop((PyThread_get_thread_ident(), topic), None)
             if repeat is not None:
                 return repeat
+        return self.place_record(topic, serialized_key, serialized_value, unseen_headers, cluster)
+
+    cpdef int place_record(self, topic, key, value, headers, cluster) except -1:
+        """`cluster` is the metadata of kafka-python or of aiokafka."""
         known = self.topics.get(topic)
         if known is None:
             partitioner = self.partitioner(topic)
@@ -69,5 +73,5 @@ cdef class RecordHook:
             partitions = cluster._partitions[topic]
         except (AttributeError, KeyError, TypeError):
             partitions = cluster.partitions_for_topic(topic) or ()
-        available = cluster.available_partitions_for_topic(topic) if may_move or not serialized_key else None
-        return place(<Rule?>rule, serialized_key, serialized_value, len(partitions), available)
+        available = cluster.available_partitions_for_topic(topic) if may_move or not key else None
+        return place(<Rule?>rule, key, value, headers, len(partitions), available)

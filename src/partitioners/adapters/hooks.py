@@ -13,11 +13,12 @@ _PARTS = {"header": "headers", "json": "value"}
 
 
 def for_aiokafka(settings: Spec) -> "KeyHook[Strategy]":
-    """Return a partitioner for `AIOKafkaProducer(partitioner=...)`, and so for FastStream and Faust.
+    """Return a partitioner for `AIOKafkaProducer(partitioner=...)`.
 
     The hook sees only the key, so `partitioner.topics` and fields in headers or the value are refused.
+    FastStream and Faust need more than a hook: see the modules of those names beside this one.
     """
-    return _key_hook("aiokafka", Settings(settings))
+    return key_hook("aiokafka", Settings(settings))
 
 
 def for_kafka_python(settings: Spec) -> Any:
@@ -31,7 +32,7 @@ def for_kafka_python(settings: Spec) -> Any:
     except ImportError as error:
         raise ImportError("for_kafka_python needs its client: pip install kafka-python") from error
     if not hasattr(kafka.partitioner, "Partitioner"):
-        return _key_hook("kafka-python 2", chosen)
+        return key_hook("kafka-python 2", chosen)
     _refuse_unseen("kafka-python", chosen, ["header"])
     warn_unsteered("the hook of kafka-python", chosen.choices)
     kafka.partitioner.Partitioner.register(KafkaPythonPartitioner)
@@ -51,7 +52,28 @@ class KafkaPythonPartitioner(RecordHook):
         self._strategies.close()
 
 
-def _key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
+def framework_settings(framework: str, spec: Spec) -> Settings:
+    """Check the `partitioner` argument of a framework that sends through aiokafka."""
+    if isinstance(spec, KeyHook):
+        raise ConfigError(
+            f"for {framework}, give partitioner= the settings themselves, without for_aiokafka()"
+        )
+    settings = Settings(spec)
+    for choice in settings.choices:
+        choice.refuse_if_managed()
+    warn_unsteered(framework, settings.choices)
+    return settings
+
+
+def refuse_weak_acks(setting: str, acks: object) -> None:
+    if acks not in ("all", -1):
+        raise ConfigError(
+            f"{setting}={acks!r} cannot be used with idempotence, and without it a retry can repeat a key's "
+            "older records after newer ones. Remove that, or pass enable_idempotence=False to accept this"
+        )
+
+
+def key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
     if settings.by_topic:
         raise ConfigError(
             f"partitioner.topics cannot work with {client}, which does not tell its partitioner the topic. "

@@ -33,9 +33,32 @@ def register(producer: cimpl.Producer, closing: Closing) -> None:
 def _register_with_multiprocessing(process: int) -> None:
     """Its children run no atexit handler."""
     util = sys.modules["multiprocessing.util"]
-    util.Finalize(None, _deliver_all, exitpriority=0)
-    # A child forgets that as it starts, which may be after it has imported a module with a producer in it.
-    util.register_after_fork(_deliver_all, lambda deliver: util.Finalize(None, deliver, exitpriority=0))
+    _add_exit_hooks()
+    # A child forgets them as it starts, which may be after it has imported a module with a producer in it.
+    util.register_after_fork(_add_exit_hooks, lambda add: add())
+
+
+def _add_exit_hooks() -> None:
+    sys.modules["multiprocessing.util"].Finalize(None, _deliver_all, exitpriority=0)
+    if "billiard.pool" in sys.modules:
+        _add_billiard_hook()
+
+
+def _add_billiard_hook() -> None:
+    """A child of Celery's pool skips the finalizers too: it calls its worker's `on_exit`, then `os._exit`."""
+    worker = getattr(sys.modules["billiard.process"].current_process(), "_target", None)
+    if not isinstance(worker, sys.modules["billiard.pool"].Worker):
+        return
+    earlier = worker.on_exit
+
+    def on_exit(*arguments: object) -> None:
+        try:
+            if earlier is not None:
+                earlier(*arguments)  # Celery's worker_process_shutdown, whose receivers may produce
+        finally:
+            _deliver_all()
+
+    worker.on_exit = on_exit
 
 
 def on_drop(producer: cimpl.Producer, closing: Closing) -> None:
