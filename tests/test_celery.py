@@ -86,6 +86,7 @@ def test_a_shutdown_receiver_may_still_produce(worker, cluster, tasks):
     assert stored(cluster) == [("BJ:1", 3)] * tasks + [("SH:worker", 7)]
 
 
+@slow
 def test_success_means_delivered(worker, cluster):
     with worker() as (child, run):
         cluster.fail_requests(PRODUCE_API, KafkaError.MSG_SIZE_TOO_LARGE)

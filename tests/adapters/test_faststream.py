@@ -46,13 +46,15 @@ def test_every_way_to_publish_places_each_key(play, broker, is_ours, misplacing)
         assert all([r.value() for r in records if r.key() == key] == WAYS for key in keys)
 
 
-@pytest.mark.parametrize(("is_ours", "copies"), [(True, 1), pytest.param(False, 2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_ours", "copies"), [(True, 1), (False, 2)])
 def test_a_retry_does_not_take_a_key_back(play, broker, is_ours, copies):
     topic = broker.create_topic(1)
     play("retry", broker.bootstrap, is_ours, topic)
     assert [record.value() for record in read_all(broker.bootstrap, topic)] == [b"created", b"paid"] * copies
 
 
+@pytest.mark.slow
 def test_settings_see_the_topic_headers_value_and_serialized_key(play, broker):
     by_header, by_value, plain = (broker.create_topic(12) for _ in range(3))
     java = java_placement(12)
@@ -75,6 +77,7 @@ def test_a_batch_fails_if_any_partition_does(play, broker):
     )
 
 
+@pytest.mark.slow
 def test_bad_arguments_fail_at_construction(play):
     *errors, accepted = play("refuse")
     assert accepted is None
@@ -88,6 +91,7 @@ def test_faststreams_test_broker_takes_ours(play):
     assert play("use_the_test_broker") == ["created", "paid"]
 
 
+@pytest.mark.slow
 def test_the_manuals_example(python, broker):
     topic = broker.create_topic(12)
     text = scenes.example_for("faststream").replace("localhost:9092", broker.bootstrap)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def python():
-    return python_with("faust-streaming>=0.15")
+    return python_with("faust-streaming>=0.15", "aiokafka<0.15")
 
 
 @pytest.fixture
@@ -43,6 +43,15 @@ def test_a_retry_does_not_take_a_key_back(play, broker, is_ours, is_threaded, co
     assert [record.value() for record in read_all(broker.bootstrap, topic)] == [b"created", b"paid"] * copies
 
 
+def test_a_refused_record_does_not_end_its_partition(play, broker):
+    topic = broker.create_topic(1, config={"max.message.bytes": "1000"})
+    assert play("fail", broker.bootstrap, topic) == [
+        "RecordMetadata",
+        "MessageSizeTooLargeError",
+        "RecordMetadata",
+    ]
+
+
 @pytest.mark.parametrize("guarantee", ["at_least_once", "exactly_once"])
 def test_output_changelogs_and_look_ups_agree_with_the_source(play, broker, guarantee):
     name, source, output = f"app-{uuid.uuid4().hex}", broker.create_topic(4), broker.create_topic(4)
@@ -51,7 +60,7 @@ def test_output_changelogs_and_look_ups_agree_with_the_source(play, broker, guar
     send(broker, source, keys)
     looked_up = play("count", broker.bootstrap, name, source, output, guarantee, keys)
     assert looked_up == [partition for _, partition in expected]
-    for topic in (output, f"{name}-follows-changelog", f"{name}-asks-changelog"):
+    for topic in (output, f"{name}-regrouped", f"{name}-follows-changelog", f"{name}-asks-changelog"):
         assert placed(broker, topic) == expected, topic
 
 

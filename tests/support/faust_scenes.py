@@ -39,8 +39,20 @@ async def retry(bootstrap, is_ours, topic, is_threaded):
     assert lost
 
 
+async def fail(bootstrap, topic):
+    """The topic takes batches of up to 1,000 bytes. Returns the type of each record's outcome."""
+    async with app_of(App, topic, bootstrap, producer_only=True) as app:
+        await app.start()
+        channel, outcomes = app.topic(topic, value_serializer="raw"), []
+        for value in (b"created", bytes(2_000), b"paid"):
+            outcomes += await asyncio.gather(
+                await channel.send(key=b"k", value=value), return_exceptions=True
+            )
+    return [type(outcome).__name__ for outcome in outcomes]
+
+
 async def count(bootstrap, name, source, output, guarantee, keys):
-    """Counts each key in two tables and forwards it. Returns the partitions that Faust's look-ups name."""
+    """Counts each key in two tables and forwards it twice. Returns the partitions that Faust's look-ups name."""
     options = {"partitioner": "consistent_random", "processing_guarantee": guarantee, "topic_partitions": 4}
     async with app_of(App, name, bootstrap, stream_recovery_delay=0, **options) as app:
         app.in_worker = True  # as `faust worker` has it; transactions depend on that
@@ -51,15 +63,21 @@ async def count(bootstrap, name, source, output, guarantee, keys):
 
         @app.agent(inward)
         async def handle(stream):
-            async for key, value in stream.items():
+            async for key, _ in stream.items():
                 follows[key] += 1
                 asks[key] += 1
-                await outward.send(key=key, value=value)
+                await outward.send(key=key, value=key)
                 done.put_nowait(key)
+
+        @app.agent(outward)
+        async def regroup(stream):
+            by_value = app.topic(f"{name}-regrouped", value_serializer="raw", internal=True)
+            async for _ in stream.group_by(lambda value: value, name="value", topic=by_value):
+                done.put_nowait(None)
 
         await app.start()
         assert app.in_transaction == (guarantee == "exactly_once")
-        for _ in keys:
+        for _ in range(2 * len(keys)):
             await done.get()
         await app.producer.flush()
         await app.consumer.commit()
@@ -79,9 +97,9 @@ async def refuse():
     for options in (
         {"producer_acks": 1},
         {"partitioner": "round_robin"},
-        {"partitioner": {"partitioner": "java", "partitioner.topics": {"orders": "stable"}}},
+        {"partitioner": {"partitioner": "java", "partitioner.topics": {"orders": "sarama"}}},
         {"partitioner": {"partitioner": "java", "partitioner.route.by": "header:tenant"}},
-        {"partitioner": "java", "producer_partitioner": for_aiokafka("stable")},
+        {"partitioner": "java", "producer_partitioner": for_aiokafka("sarama")},
         {"partitioner": "managed"},
         {"producer_acks": 1, "enable_idempotence": False},
     ):

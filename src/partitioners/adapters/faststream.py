@@ -3,7 +3,8 @@
 import asyncio
 from typing import Any
 
-from partitioners.adapters.hooks import KafkaPythonPartitioner, framework_settings, refuse_weak_acks
+from partitioners.adapters.epochs import recover_from_failed_batches
+from partitioners.adapters.hooks import PerTopicHook, framework_settings, refuse_weak_acks
 from partitioners.strategies.settings import Settings, Spec
 
 try:
@@ -42,7 +43,7 @@ class _FastProducer(AioKafkaFastProducerImpl):  # type: ignore[misc]
         self._settings, self._serializers = settings, serializers
 
     async def connect(self, producer: Any, *arguments: Any, **options: Any) -> None:
-        placing = _PlacingProducer(producer, self._settings, *self._serializers)
+        placing = _PlacingProducer(recover_from_failed_batches(producer), self._settings, *self._serializers)
         await super().connect(placing, *arguments, **options)
 
 
@@ -61,7 +62,7 @@ class _PlacingProducer:
     """Stands between FastStream and its `AIOKafkaProducer`, and names the partition of all that is sent."""
 
     def __init__(self, producer: Any, settings: Settings, key_serializer: Any, value_serializer: Any) -> None:
-        self._producer, self._hook = producer, KafkaPythonPartitioner(settings)
+        self._producer, self._hook = producer, PerTopicHook(settings)
         self._key_serializer, self._value_serializer = key_serializer, value_serializer
 
     def __getattr__(self, name: str) -> Any:

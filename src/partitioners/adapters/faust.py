@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from partitioners._native.rules.hooks import KeyHook
+from partitioners.adapters.epochs import recover_from_failed_batches
 from partitioners.adapters.hooks import framework_settings, key_hook, refuse_weak_acks
 from partitioners.errors import ConfigError
 from partitioners.strategies.native import Strategy
@@ -13,7 +14,8 @@ try:
     import faust
     from faust.transport.drivers import aiokafka as driver
 except ImportError as error:
-    raise ImportError(f"{__name__} needs its framework: pip install 'faust-streaming>=0.15'") from error
+    _CURE = "pip install 'faust-streaming>=0.15' 'aiokafka<0.15'"
+    raise ImportError(f"{__name__} needs Faust, and an aiokafka that Faust can load: {_CURE}") from error
 
 __all__ = ["App"]
 
@@ -52,6 +54,17 @@ class _IdempotentProducer(driver.Producer):  # type: ignore[misc]
 
     def _settings_extra(self) -> Mapping[str, Any]:
         return {**super()._settings_extra(), "enable_idempotence": True}
+
+    def _new_producer(self, transactional_id: str | None = None) -> Any:
+        return recover_from_failed_batches(super()._new_producer(transactional_id))
+
+    def create_threaded_producer(self) -> Any:
+        return _ThreadedProducer(default_producer=self, app=self.app)
+
+
+class _ThreadedProducer(driver.ThreadedProducer):  # type: ignore[misc]
+    def _new_producer(self, transactional_id: str | None = None) -> Any:
+        return recover_from_failed_batches(super()._new_producer(transactional_id))
 
 
 def _hook_for(spec: Spec) -> "KeyHook[Strategy]":

@@ -35,11 +35,11 @@ def for_kafka_python(settings: Spec) -> Any:
         return key_hook("kafka-python 2", chosen)
     _refuse_unseen("kafka-python", chosen, ["header"])
     warn_unsteered("the hook of kafka-python", chosen.choices)
-    kafka.partitioner.Partitioner.register(KafkaPythonPartitioner)
-    return KafkaPythonPartitioner(chosen)
+    kafka.partitioner.Partitioner.register(PerTopicHook)
+    return PerTopicHook(chosen)
 
 
-class KafkaPythonPartitioner(RecordHook):
+class PerTopicHook(RecordHook):
     def __init__(self, settings: Settings) -> None:
         self._strategies = PerTopic(settings)
 

@@ -156,5 +156,11 @@ def _log_what_is_left(closing: Closing, occasion: str) -> None:
     closing.notices.drain(1)
 
 
+def _start_in_child() -> None:
+    _open.clear()
+    if "billiard.pool" in sys.modules:  # its first producer may be made in `on_exit`, too late to hook that
+        _register_with_multiprocessing(os.getpid())
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open.clear)
+    os.register_at_fork(after_in_child=_start_in_child)
