@@ -52,7 +52,7 @@ async def fail(bootstrap, topic):
 
 
 async def count(bootstrap, name, source, output, guarantee, keys):
-    """Counts each key in two tables and forwards it twice. Returns the partitions that Faust's look-ups name."""
+    """Counts each key in two tables and forwards it twice. Returns what Faust's look-ups answer."""
     options = {"partitioner": "consistent_random", "processing_guarantee": guarantee, "topic_partitions": 4}
     async with app_of(App, name, bootstrap, stream_recovery_delay=0, **options) as app:
         app.in_worker = True  # as `faust worker` has it; transactions depend on that

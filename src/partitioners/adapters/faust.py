@@ -72,7 +72,7 @@ def _hook_for(spec: Spec) -> "KeyHook[Strategy]":
     if len(settings.choices) > 1:
         raise ConfigError(
             "partitioner.topics cannot work with Faust, whose tables need a key on the same partition of a "
-            "source and its changelog. Use one strategy, and for another topic send(partition=...) with create()"
+            "source and its changelog. Use one strategy, and pass send() a partition for any other topic"
         )
     hook = key_hook("Faust", settings)
     if hook.partitioner.order == "none":
