@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def python():
-    return python_with("faust-streaming>=0.15", "aiokafka<0.15")
+    return python_with("faust-streaming>=0.15.3", "aiokafka<0.15")
 
 
 @pytest.fixture

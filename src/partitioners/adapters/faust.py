@@ -14,7 +14,7 @@ try:
     import faust
     from faust.transport.drivers import aiokafka as driver
 except ImportError as error:
-    _CURE = "pip install 'faust-streaming>=0.15' 'aiokafka<0.15'"
+    _CURE = "pip install 'faust-streaming>=0.15.3' 'aiokafka<0.15'"
     raise ImportError(f"{__name__} needs Faust, and an aiokafka that Faust can load: {_CURE}") from error
 
 __all__ = ["App"]

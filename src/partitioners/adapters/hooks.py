@@ -74,7 +74,7 @@ def refuse_weak_acks(setting: str, acks: object) -> None:
 
 
 def key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
-    if settings.by_topic:
+    if len(settings.choices) > 1:
         raise ConfigError(
             f"partitioner.topics cannot work with {client}, which does not tell its partitioner the topic. "
             "Use a producer for each strategy"
