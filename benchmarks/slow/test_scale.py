@@ -1,8 +1,6 @@
 """`partition_many` beside Java, on two threads, and at the largest sizes."""
 
-import json
 import statistics
-import subprocess
 import timeit
 import tracemalloc
 from pathlib import Path
@@ -30,21 +28,6 @@ def nanoseconds(function, keys, repeat=25):
     return statistics.median(timeit.repeat(function, number=1, repeat=repeat)) / keys * 1e9
 
 
-def jmh(directory):
-    (directory / "keys").write_bytes(b"\n".join(KEYS))
-    source = Path(__file__).with_name("PartitionForKey.java")
-    processor = "org.openjdk.jmh.generators.BenchmarkProcessor"
-    subprocess.run(
-        ["javac", "-processor", processor, "-cp", jvm.classpath(), "-d", directory, source], check=True
-    )
-    options = ["-p", f"file={directory / 'keys'}", "-rf", "json", "-rff", directory / "result"]
-    subprocess.run(
-        ["java", "-cp", f"{directory}:{jvm.classpath()}", "org.openjdk.jmh.Main", *options], check=True
-    )
-    [result] = json.loads((directory / "result").read_text())
-    return statistics.median(result["primaryMetric"]["rawData"][0]) / len(KEYS)
-
-
 def draw(times):
     figure = Figure(figsize=(7, 2.4), layout="constrained")
     axes = figure.subplots()
@@ -64,7 +47,8 @@ def test_beside_java(tmp_path, report):
             lambda: [confluent_kafka.murmur2(k, 12) for k in KEYS], 1e6, 5
         )
     }
-    in_java = times["Java's partitionForKey"] = jmh(tmp_path)
+    source = Path(__file__).with_name("PartitionForKey.java")
+    in_java = times["Java's partitionForKey"] = jvm.jmh(source, KEYS, tmp_path)["place"] / len(KEYS)
     times["ours, list"] = nanoseconds(lambda: java.partition_many(KEYS, 12), 1e6)
     for kernel in bulk.kernels():
         bulk.use_kernel(kernel)

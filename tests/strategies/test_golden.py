@@ -1,9 +1,9 @@
-"""Placement is stored data. These partitions come from Guava and from Java written after our docs."""
+"""Placement is stored data. These partitions come from Guava and from the Java module."""
 
 import pytest
 
-from partitioners import Producer, create
-from tests.support import java, recorded
+from partitioners import create
+from tests.support import recorded
 from tests.support.clients import deliver
 
 ROWS = recorded.rows("rules")
@@ -31,19 +31,3 @@ def test_every_strategy_works_through_the_producers_topics(connect):
             {"partitioner": "single", "partitioner.topics": {"orders": settings_of(column[3:])}}
         )
         assert deliver(producer, "orders", KEYS[:200]) == [int(row[column]) for row in ROWS[:200]], column
-
-
-@pytest.mark.parametrize(
-    ("java_class", "description"),
-    [
-        ("StablePartitioner", "stable|base=12"),
-        ("RegionPartitioner", "region|regions=SH=4-6\n BJ=0-3; *"),
-        ("RegionPartitioner", "region|regions=BJ=35%; SH=25%; *=40%"),
-    ],
-)
-def test_the_java_examples_agree_in_the_real_producer(broker, java_class, description):
-    topic, settings = broker.create_topic(17), settings_of(description)
-    with Producer({"bootstrap.servers": broker.bootstrap, **settings}) as producer:
-        ours = deliver(producer, topic, KEYS)
-    assert java.produce(broker.bootstrap, topic, KEYS, settings | {"partitioner.class": java_class}) == ours
-    assert len(set(ours)) == 17

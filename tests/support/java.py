@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import json
 import shutil
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -30,7 +32,11 @@ def classpath(pom=SOURCES / "pom.xml"):
 def classes():
     """Compile our Java programs, and return where their classes are."""
     target, stamp = _BUILD / "classes", _BUILD / "compiled"
-    sources = [*SOURCES.glob("*.java"), *ROOT.glob("examples/**/*.java")]
+    sources = [
+        *SOURCES.glob("*.java"),
+        *ROOT.glob("java/src/main/**/*.java"),
+        *ROOT.glob("java/src/**/Fixtures.java"),
+    ]
     options = ["-proc:none", "-encoding", "UTF-8", "-cp", classpath(), "-d", target]
     with _one_builder():
         if not _is_fresh(stamp, [*sources, SOURCES / "pom.xml"]):
@@ -74,6 +80,31 @@ def produce(bootstrap, topic, keys, settings=None):
     pairs = [f"{name}={value}" for name, value in (settings or {}).items()]
     printed = run("SendKeys", bootstrap, topic, *pairs, stdin="".join(f"{key.hex()}\n" for key in keys))
     return [int(line) for line in printed.split()]
+
+
+def jmh(source, keys, directory):
+    """Run a JMH class whose parameter `file` holds these keys, and return each benchmark's median score."""
+    (directory / "keys").write_bytes(b"\n".join(keys))
+    path = f"{directory}:{classes()}:{classpath()}"
+    processor = "org.openjdk.jmh.generators.BenchmarkProcessor"
+    subprocess.run(["javac", "-processor", processor, "-cp", path, "-d", directory, source], check=True)
+    options = [
+        "-p",
+        f"file={directory / 'keys'}",
+        "-foe",
+        "true",
+        "-rf",
+        "json",
+        "-rff",
+        directory / "result",
+    ]
+    subprocess.run(["java", "-cp", path, "org.openjdk.jmh.Main", *options], check=True)
+    return {
+        result["benchmark"].rpartition(".")[2]: statistics.median(
+            score for fork in result["primaryMetric"]["rawData"] for score in fork
+        )
+        for result in json.loads((directory / "result").read_text())
+    }
 
 
 if __name__ == "__main__":

@@ -1,0 +1,66 @@
+package partitioners;
+
+import java.util.Arrays;
+import java.util.Set;
+import java.util.function.UnaryOperator;
+
+/** Refuses a key that misses its name in the settings only because Schema Registry has framed it. */
+final class Framing {
+    /** A zero, and a schema's id. */
+    static final int SIZE = 5;
+
+    private final Set<Name> names;
+    private final UnaryOperator<byte[]> cut;
+
+    private Framing(Set<Name> names, UnaryOperator<byte[]> cut) {
+        this.names = names;
+        this.cut = cut;
+    }
+
+    /** Returns the field, made to throw for such a key. */
+    static Field guard(Field field, Set<Name> names, byte[] separator) {
+        if (!field.isInKey || names.isEmpty()) return field;
+        var framing = new Framing(names, text -> field.name.equals("prefix") ? Field.prefix(text, separator) : text);
+        return new Field(field.name, true, record -> {
+            byte[] found = field.find(record);
+            if (found != null && looksFramed(record.key) && !names.contains(new Name(found))) framing.check(record.key);
+            return found;
+        });
+    }
+
+    /** A Long has eight bytes, and most begin with zeros. */
+    private static boolean looksFramed(byte[] key) {
+        return key.length > SIZE && key.length != Long.BYTES && key[0] == 0 && key[1] == 0;
+    }
+
+    /** Tries whatever could be a string in Avro, Protobuf or JSON. */
+    private void check(byte[] key) {
+        refuseIfNamed(key, SIZE, key.length - SIZE);
+        for (int at = SIZE; at < key.length; at++) {
+            if (key[at] == '"') refuseIfNamed(key, at + 1, sizeBeforeQuote(key, at + 1));
+            int start = key[at] >= 0 ? at + 1 : at + 2;
+            if (start > key.length || key[start - 1] < 0) continue;
+            int varint = key[at] >= 0 ? key[at] : key[at] & 0x7f | key[at + 1] << 7;
+            refuseIfNamed(key, start, varint);
+            if (varint % 2 == 0) refuseIfNamed(key, start, varint / 2);
+        }
+    }
+
+    private void refuseIfNamed(byte[] key, int start, int size) {
+        if (size > key.length - start) return;
+        byte[] text = cut.apply(Arrays.copyOfRange(key, start, start + size));
+        if (text.length > 0 && names.contains(new Name(text))) {
+            throw new IllegalArgumentException(
+                    "this key holds " + new Name(text) + ", but Schema Registry has framed it, "
+                            + "so it matches no name in the settings. "
+                            + "Set partitioner.read=objects on all of the topic's writers");
+        }
+    }
+
+    private static int sizeBeforeQuote(byte[] key, int start) {
+        for (int at = start; at < key.length; at++) {
+            if (key[at] == '"') return at - start;
+        }
+        return 0;
+    }
+}
