@@ -1,6 +1,6 @@
 """Put each Kafka record on the right partition, and keep each key's records in order."""
 
-from partitioners import keys, testing
+from partitioners import keys, metrics, testing
 from partitioners.errors import ConfigError, DeliveryError, MetadataError
 from partitioners.producer import Producer, SerializingProducer, install
 from partitioners.strategies import Partitioner, create
@@ -15,5 +15,6 @@ __all__ = [
     "create",
     "install",
     "keys",
+    "metrics",
     "testing",
 ]

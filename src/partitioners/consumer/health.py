@@ -14,6 +14,7 @@ from partitioners.cluster.offsets import Place
 from partitioners.cluster.side import SideClient
 from partitioners.consumer.failures import Failures
 from partitioners.consumer.health_probe import Probe
+from partitioners.consumer.health_runs import Runs
 from partitioners.consumer.health_stalls import Stalls, Suspect
 from partitioners.consumer.options import Options, log
 from partitioners.consumer.park_marks import row_number
@@ -53,6 +54,7 @@ class Health:
         self._ending: str | None = None
         self._asked_at = -math.inf
         self._logged = "", -math.inf
+        self._runs = Runs.of(options)
 
     def report(self) -> dict[str, Any]:
         """Safe in any thread. It takes no lock and asks nothing of the cluster."""
@@ -70,12 +72,13 @@ class Health:
     def running(self) -> Iterator[None]:
         """Lasts for the run, in its thread."""
         self.turned_at, self._poller = clock(), threading.get_ident()
-        try:
-            yield
-        except BaseException as error:
-            self._ending = f"the run raised {error!r:.300}"
-            raise
-        self._ending = "the run has returned"
+        with self._runs.counting(self._status.stats, self.report):
+            try:
+                yield
+            except BaseException as error:
+                self._ending = f"the run raised {error!r:.300}"
+                raise
+            self._ending = "the run has returned"
 
     @contextlib.contextmanager
     def watching(self, side: SideClient) -> Iterator[None]:

@@ -71,11 +71,12 @@ class Status:
         scheduler, waits, fate = self._scheduler, self.waits, self._fate
         lags = {str(partition): self._lag(partition) for partition in self._partitions.copy().values()}
         stuck, parked = self._stuck(), fate.parked() if fate else []
+        set_aside = scheduler.set_aside  # first, so that a record being parked does not pass for a dead one
         records_parked = self._parked_earlier + (fate.records_parked if fate else 0)
         return {
             "handled": scheduler.handled,
             "retried": self._failures.retried,
-            "dead": max(scheduler.set_aside - records_parked, 0),
+            "dead": max(set_aside - records_parked, 0),
             "parked": records_parked,
             "in_flight": sum(len(job.entries) for job in scheduler.jobs() if job.is_running),
             "buffered": scheduler.records,

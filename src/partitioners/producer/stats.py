@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import Mapping
 from typing import Any
 
+from partitioners import census
 from partitioners._native.send.ledger import Ledger
 from partitioners._native.send.link import Link
 from partitioners._native.send.tally import Tally
@@ -27,29 +29,67 @@ class Stats:
         self._routes, self._link, self._switch = routes, link, switch
         #: For each topic, an edition with its placement as JSON and the partitions of its `*`.
         self._described: dict[str, tuple[int, str, list[int] | None]] = {}
+        #: For each topic, what had fallen to `*` at the last reading, and what each partition had then.
+        self._fallen: dict[str, tuple[int, list[int]]] = {}
+        self.entry = census.Entry("producer", self._read_for_export)
+        census.enrol(self.entry)
+
+    def __del__(self) -> None:
+        """What fails as a producer closes would otherwise be gone before the next scrape."""
+        if self.entry.is_watched and not self._is_exiting():
+            self.entry.last = {name: self._counts(name, *books) for name, books in self._books().items()}
+
+    _is_exiting = staticmethod(sys.is_finalizing)  # module globals may be gone at exit
 
     def read(self) -> dict[str, Any]:
-        ledgers, tallies = self._link.by_topic(), self._routes.tallies.copy()
+        return {"topics": {name: self._of(name, *books) for name, books in self._books().items()}}
+
+    def _read_for_export(self) -> census.Reading:
         return {
-            "topics": {
-                name: self._of(name, tallies[name], ledgers[name]) for name in ledgers if name in tallies
-            }
+            name: self._of(name, *books) | self._extras(name, *books) for name, books in self._books().items()
         }
 
+    def _books(self) -> dict[str, tuple[Tally, Ledger]]:
+        ledgers, tallies = self._link.by_topic(), self._routes.tallies.copy()
+        return {name: (tallies[name], ledgers[name]) for name in ledgers if name in tallies}
+
     def _of(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, Any]:
-        (placement, star), placed = self._describe(name), tally.placed()
         held, held_because = self._switch.held(name)
         return {
-            "placement": json.loads(placement),
-            "partitions": {
-                n: self._of_partition(name, n, queued, ledger) for n, queued in tally.read().items()
-            },
+            "placement": json.loads(self._describe(name)[0]),
+            "partitions": self._of_partitions(name, tally, ledger),
             "undelivered": held + ledger.backlog(),
             "held": held,
             "held_because": held_because,
-            "fell_to_star": None if star is None else sum(placed[number] for number in star),
+            "fell_to_star": self._fell_to_star(name, tally),
             "heaviest_keys": _heaviest(tally),
         }
+
+    def _counts(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, Any]:
+        """It takes no lock, so it is safe in a finalizer."""
+        partitions, fallen = self._of_partitions(name, tally, ledger), self._fell_to_star(name, tally)
+        return {"partitions": partitions, "fell_to_star": fallen} | self._extras(name, tally, ledger)
+
+    def _extras(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, int]:
+        """`failed` includes the records that never had a partition."""
+        waited = sum(
+            count for (topic, _), (count, _) in self._switch.room.failed.copy().items() if topic == name
+        )
+        return {"failed": ledger.failed() + waited, "known_partitions": len(tally.placed())}
+
+    def _fell_to_star(self, name: str, tally: Tally) -> int | None:
+        """Added up from one reading to the next, so that it does not fall when `*` gets other partitions."""
+        (fallen, before), star, placed = (
+            self._fallen.get(name, (0, [])),
+            self._describe(name)[1],
+            tally.placed(),
+        )
+        fallen += sum(placed[n] - (before[n] if n < len(before) else 0) for n in star or ())
+        self._fallen[name] = fallen, placed
+        return None if star is None else fallen
+
+    def _of_partitions(self, name: str, tally: Tally, ledger: Ledger) -> dict[int, Mapping[str, int]]:
+        return {n: self._of_partition(name, n, queued, ledger) for n, queued in tally.read().items()}
 
     def _of_partition(self, name: str, number: int, queued: int, ledger: Ledger) -> Mapping[str, int]:
         figures = {"queued": queued, **dict(zip(_SETTLED, ledger.settled(number), strict=True))}
@@ -67,6 +107,10 @@ class Stats:
             star = strategy.star_partitions(count) if isinstance(strategy, Region) else None
             self._described[name] = route.edition, _placement(strategy, count), star
         return self._described[name][1:] if name in self._described else ("null", None)
+
+
+def entry_of(producer: object) -> census.Entry | None:
+    return next((part.entry for part in vars(producer).values() if isinstance(part, Stats)), None)
 
 
 def _placement(strategy: Strategy, count: int) -> str:
