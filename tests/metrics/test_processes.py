@@ -103,3 +103,18 @@ def test_neither_package_is_needed_until_it_is_used(cluster):
     assert run(cluster, script).split() == [
         b"'kafka-partitioners[%s]'" % x for x in (b"prometheus", b"opentelemetry")
     ]
+
+
+def test_a_producer_that_a_framework_builds_is_exported(cluster):
+    script = """
+        import confluent_kafka
+        from prometheus_client import generate_latest
+        partitioners.install({"partitioner.topics": {"orders": {"partitioner": "java"}}})
+        metrics.prometheus()
+        frameworks = confluent_kafka.Producer(cluster)
+        for topic in ("orders", "changelog"):
+            frameworks.produce(topic, key="a")
+        frameworks.flush()
+        print(generate_latest().decode())
+    """
+    assert Scrape(run(cluster, script)).by("topic", ACKNOWLEDGED) == {"orders": 1, "changelog": 1}
