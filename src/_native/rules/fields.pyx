@@ -23,7 +23,10 @@ cdef object last_header(object headers, str name):
 
 @cython.final
 cdef class Field:
-    def __init__(self, str name, *, bytes before=None, skip=None, str header=None, call=None):
+    def __init__(
+        self, str name, *, bytes before=None, skip=None, str header=None, call=None, carried=None
+    ):
+        """`carried` is given a record's headers, which carry what was read from its objects."""
         self.name = name
         if before is not None:
             self.kind = PREFIX
@@ -37,7 +40,15 @@ cdef class Field:
         elif call is not None:
             self.kind = CALL
             self.argument = call
-        self.in_key = self.kind != HEADER and self.kind != CALL
+        elif carried is not None:
+            self.kind = OBJECT
+            self.argument = carried
+        self.in_key = self.kind in (WHOLE_KEY, PREFIX, SKIP)
+        self.follows_key = self.in_key or (self.kind == OBJECT and carried.follows_key)
+
+    @property
+    def carried(self):
+        return self.argument if self.kind == OBJECT else None
 
     def read(self, key, value=None, headers=None):
         """Return the field's bytes, or None if the record has no such field."""
@@ -80,6 +91,8 @@ cdef class Field:
             return None
         if self.kind == HEADER:
             field = last_header(headers, self.argument)
+        elif self.kind == OBJECT:
+            field = self.argument(headers)
         else:
             field = self.argument(copy(key), to_bytes(value), header_pairs(headers))
         try:
@@ -91,7 +104,8 @@ cdef class Field:
         """As `find`, but a keyed record must have the field."""
         owner = self.find(key, value, headers, found)
         if is_lacking(key, found[0]):
-            what = "tombstone" if value is None and self.kind == CALL else "record"
+            needs_value = self.kind != HEADER and not self.follows_key
+            what = "tombstone" if value is None and needs_value else "record"
             raise ValueError(
                 f"this keyed {what} lacks the field {self.name}, which it is routed by. "
                 "Give it the field, or pass partition= to place it yourself"

@@ -14,6 +14,6 @@ cdef class PinRule(KeyRule):
     cdef Names names
     cdef Layout places  # a pool for each name, whatever the count
     cdef Field subkey  # not `field`, which the wrapped rule may need
-    cdef bint reads_json
+    cdef bint reads_path
 
     cdef int split(self, Span key, Record* record, object value, object headers) except -1

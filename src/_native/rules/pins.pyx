@@ -8,6 +8,8 @@ from .layout cimport jump_within, member
 from .record cimport NEEDS_SUBKEY, REFUSED
 from .spans cimport absent
 
+from partitioners.errors import ConfigError
+
 
 @cython.final
 cdef class PinRule(KeyRule):
@@ -18,7 +20,7 @@ cdef class PinRule(KeyRule):
         self.wrapped, self.field, self.layouts = wrapped, wrapped.field, wrapped.layouts
         self.names, self.subkey = Names(pins), subkey
         self.places = Layout(max([pool[-1] for pool in pins.values()]) + 1, list(pins.values()))
-        self.reads_json = subkey is not None and subkey.name.startswith("json:")
+        self.reads_path = subkey is not None and subkey.name.startswith(("json:", "key:"))
 
     cdef Needs needs(self) noexcept:
         return self.wrapped.needs()
@@ -42,8 +44,8 @@ cdef class PinRule(KeyRule):
         cdef Span subkey
         try:
             _subkey = self.subkey.find(key, value, headers, &subkey)
-        except ValueError:
-            if not self.reads_json:
+        except ValueError as error:
+            if not self.reads_path or isinstance(error, ConfigError):
                 raise
             subkey = absent()
         if subkey.data == NULL:

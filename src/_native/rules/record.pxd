@@ -13,6 +13,7 @@ cdef enum:
     NEEDS_PYTHON = -5  # the key rule's `ask` has the answer
     REFUSED = -6  # the strategy's `_check_count` or `_refusal` says why
     NEEDS_SUBKEY = -7  # the key is pinned to all of `record.pool`, and the pins' `split` has the answer
+    FRAMED = -8  # Schema Registry's encoding of the key hides one of the settings' names
 
 
 # One record on its way to a partition. Only `start_record` fills one in.

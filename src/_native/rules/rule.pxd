@@ -1,11 +1,12 @@
 from cpython.object cimport PyObject
 
 from .fields cimport Field
+from .frames cimport FRAME_SIZE, FrameCheck, may_be_framed
 from .hints cimport likely, unlikely
 from .key_rule cimport KeyRule
 from .keyless cimport Keyless
 from .layout cimport Layout
-from .record cimport NEEDS_FIELD, NEEDS_ROUTE, Record, start_record
+from .record cimport FRAMED, NEEDS_FIELD, NEEDS_ROUTE, Record, start_record
 from .spans cimport Span, view_in_place
 
 
@@ -13,6 +14,7 @@ cdef class Rule:
     cdef Field route  # None for the whole key
     cdef KeyRule key_rule
     cdef Keyless keyless
+    cdef FrameCheck frames  # None unless names are compared with a part of the key
     cdef int pinned  # 0 for all of the topic's partitions
 
     cdef int place(self, object key, object value, object headers, int partitions, Span leaderless) except -1
@@ -31,6 +33,8 @@ cdef inline int decide(Rule rule, Span key, Record* record) noexcept nogil:
 
     Return a partition, or the step of record.pxd that it stopped at.
     """
+    if unlikely(rule.frames is not None) and may_be_framed(key) and rule.frames.hides_name(key, FRAME_SIZE):
+        return FRAMED
     if unlikely(rule.route is not None) and not rule.route.find_in_key(key, &record.routed):
         return NEEDS_ROUTE
     return decide_routed(rule, key, record)
@@ -48,6 +52,8 @@ cdef inline int place_over(
     Rule rule, Span key, object value, object headers, int partitions, PyObject* layout, Span leaderless
 ) except -1:
     cdef Record record
+    if unlikely(rule.frames is not None) and headers is not None:
+        rule.frames.check_by_header(key, headers)
     start_record(&record, key, partitions, layout, leaderless)
     cdef int partition = decide(rule, key, &record)
     return partition if likely(partition >= 0) else rule.finish(key, &record, partition, value, headers)

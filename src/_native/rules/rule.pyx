@@ -37,11 +37,13 @@ cdef class Rule:
         self.key_rule = NOT_SET_UP
 
     def __init__(
-        self, KeyRule key_rule not None, Keyless keyless not None, *, Field route=None, int pinned=0
+        self, KeyRule key_rule not None, Keyless keyless not None, *, Field route=None, int pinned=0,
+        FrameCheck frames=None,
     ):
         # Threads read the parts without the GIL, and so without holding them.
         if self.key_rule is not NOT_SET_UP:
             raise RuntimeError("a partitioner is set up only once. Create another")
+        self.frames = frames
         self.keyless, self.route, self.pinned, self.key_rule = keyless, route, pinned, key_rule
 
     def partition(self, key, partitions, *, value=None, headers=None):
@@ -91,6 +93,8 @@ Return the partition of one record, on a topic with this many partitions."""
 
     cdef int resolve(self, Span key, Record* record, int step, object value, object headers) except -9:
         """As `finish`, but return SPREAD in place of taking a turn."""
+        if step == FRAMED:
+            self.frames.check(key, FRAME_SIZE)
         if step == NEEDS_ROUTE:
             _routed = self.route.require(key, value, headers, &record.routed)
             step = decide_routed(self, key, record)

@@ -9,14 +9,20 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, Self, TypeVar, overload
 
-from confluent_kafka import KafkaError, Message, aio
+from confluent_kafka import KafkaError, Message
 
 from partitioners._native.send.sender import NoRouteYet
 from partitioners.adapters.events import Events
 from partitioners.adapters.lines import Lines
 from partitioners.producer.producer import Producer, never_wait
 from partitioners.records import Data, DeliveryCallback, Headers
+from partitioners.settings.object_fields import Carrier
 from partitioners.strategies.native import Strategy
+
+try:
+    from confluent_kafka import aio
+except ImportError:  # 2.12
+    from confluent_kafka.experimental import aio  # type: ignore
 
 T = TypeVar("T")
 _PAUSE = 0.002
@@ -92,15 +98,15 @@ class AIOProducer(aio.AIOProducer):
             except (NoRouteYet, BufferError) as error:
                 obstacle = error.with_traceback(None)
         if future is None:
-            future = await self._send_in_turn(
-                obstacle, topic, value, key, partition, callback, timestamp, headers
-            )
+            async with self._lines.turn(topic) as dismissal:
+                future = await self._send_at_head(
+                    dismissal, obstacle, topic, value, key, partition, callback, timestamp, headers
+                )
         if events.is_dozing:
             events.expect()
         self._since_yield += 1
         if self._since_yield >= self._batch_size:
-            self._since_yield = 0
-            await asyncio.sleep(0)
+            await self._let_others_run()
         return future
 
     async def prepare(self, *topics: str, timeout: float | None = None) -> None:
@@ -189,8 +195,13 @@ class AIOProducer(aio.AIOProducer):
     def __len__(self) -> int:
         return len(self._producer) + len(self._lines)
 
-    async def _send_in_turn(
+    async def _let_others_run(self) -> None:
+        self._since_yield = 0
+        await asyncio.sleep(0)
+
+    async def _send_at_head(
         self,
+        dismissal: asyncio.Future[None],
         obstacle: Exception | None,
         topic: str,
         value: str | bytes | None,
@@ -201,19 +212,18 @@ class AIOProducer(aio.AIOProducer):
         headers: Headers | None,
     ) -> asyncio.Future[Message]:
         inbox = self._events.inbox
-        async with self._lines.turn(topic) as dismissal:
-            while not dismissal.done():
-                if obstacle is not None:
-                    await self._wait_out(obstacle, topic, dismissal)
-                    obstacle = None
-                    continue
-                try:
-                    return inbox.send(
-                        self._produce, topic, value, key, partition, callback, timestamp, headers
-                    )
-                except (NoRouteYet, BufferError) as error:
-                    obstacle = error.with_traceback(None)
-            return inbox.fail(callback, KafkaError(KafkaError._PURGE_QUEUE))
+        while not dismissal.done():
+            if obstacle is not None:
+                if type(headers) is Carrier:
+                    headers.objects.detach()
+                await self._wait_out(obstacle, topic, dismissal)
+                obstacle = None
+                continue
+            try:
+                return inbox.send(self._produce, topic, value, key, partition, callback, timestamp, headers)
+            except (NoRouteYet, BufferError) as error:
+                obstacle = error.with_traceback(None)
+        return inbox.fail(callback, KafkaError(KafkaError._PURGE_QUEUE))
 
     async def _wait_out(self, obstacle: Exception, topic: str, dismissal: asyncio.Future[None]) -> None:
         loop = self._events.loop

@@ -3,7 +3,14 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Dismissed(Exception):
+    """The record was told to give up."""
 
 
 class Lines:
@@ -44,3 +51,27 @@ class Lines:
                 for lock in list(self._locks.values()):
                     async with lock:
                         pass
+
+
+async def until(dismissal: asyncio.Future[None], work: Coroutine[Any, Any, T]) -> T:
+    """Run work in this task, and cancel it if the record is dismissed, so that it cannot hold up a close."""
+    if dismissal.done():
+        work.close()
+        raise Dismissed
+    limit, is_running = asyncio.timeout(None), True
+
+    def expire(_: object) -> None:
+        if is_running:
+            limit.reschedule(0)
+
+    dismissal.add_done_callback(expire)
+    try:
+        async with limit:
+            return await work
+    except TimeoutError:
+        if limit.expired():
+            raise Dismissed from None
+        raise
+    finally:
+        is_running = False
+        dismissal.remove_done_callback(expire)

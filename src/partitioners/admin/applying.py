@@ -223,6 +223,7 @@ def _plan(driver: Driver, change: cutting.Change, warnings: list[str], *, force:
         evidence.check_placeable(sample.records, old, new)
     with _unless(change.ignore_unleased, warnings):
         warnings += evidence.check_leased(sample.records, cut, old, roster)
+    warnings += evidence.unchecked(old, new)
     if not new.keeps_order:
         warnings.append("The new rule keeps no order for a key.")
     if "partitioner.pins" in cut.placement.settings.keys() - change.new.settings.keys():

@@ -242,6 +242,11 @@ class _Balancer:
                 f"{strategy.name} keeps {kept}, so pins cannot balance it. Change to a strategy such as "
                 "java with `partitioners apply`"
             )
+        if strategy.reads_objects:
+            raise ValueError(
+                f"the rule of {self.topic!r} reads objects, and stored bytes do not show which name to pin. "
+                "Choose the pins yourself, and store them with `partitioners apply`"
+            )
         stored = strategy.fields.get("pins.subkey")
         if self.options.subkey is None or sum(map(len, strategy.zones(placement.partitions))) < 2:
             return stored

@@ -22,6 +22,12 @@ def check_followed(topic: str, records: Sequence[Seen], homes: Homes) -> list[st
     """Check that producers which start to follow this rule move no key. Return any warnings."""
     if not records:
         return ["It has no records, so nothing shows that its producers follow this rule."]
+    if not homes.is_checkable:
+        raise ValueError(
+            f"this rule reads objects, and the records of {topic!r} are bytes, so nothing shows that its "
+            "producers follow it. If they have exactly these settings, pass --force. Otherwise first apply "
+            "the rule that they follow, roll them to partitioner=managed, and then apply this one"
+        )
     misplaced = homes.misplaced(records)
     if not homes.keeps_order:
         # Such a rule has no one place for a key, but it must not scatter keys that have one today.
@@ -53,6 +59,21 @@ def check_placeable(records: Sequence[Seen], old: Homes, new: Homes) -> None:
                     f"{seen.partition}, so producers would fail on its like: {error}. "
                     "Mend it, or pass --force"
                 ) from None
+
+
+def unchecked(old: Homes, new: Homes) -> list[str]:
+    """Return a warning if stored bytes cannot show what either rule does."""
+    if old.is_checkable and new.is_checkable:
+        return []
+    warnings = [
+        "A rule that reads objects cannot be tried on stored records, so these show neither which keys move "
+        "nor which of them a writer with no lease sent."
+    ]
+    if not new.is_checkable:
+        warnings.append(
+            "Every producer must be a serializing one, and its objects must have the rule's fields."
+        )
+    return warnings
 
 
 def check_leased(records: Sequence[Seen], cut: Cut, homes: Homes, roster: Roster) -> list[str]:

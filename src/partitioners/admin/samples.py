@@ -59,11 +59,15 @@ class Homes:
     def __init__(self, placement: Placement, topic: str) -> None:
         self.strategy, self.count = placement.build(topic), placement.partitions
         self.keeps_order = self.strategy.order != "none"
+        #: Whether stored records tell where it puts them. If not, it has no answer for any of them.
+        self.is_checkable = not self.strategy.reads_objects
         self._route = self.strategy.fields["route.by"]
         self._shortest = int(spreads_empty_keys(self.strategy))
 
     def place(self, seen: Seen, count: int | None = None) -> int | None:
         """Return None for a record that may go anywhere. Raises as `produce` would if it cannot be placed."""
+        if not self.is_checkable:
+            return None
         partition = self.strategy.partition(
             seen.key, count or self.count, value=seen.value, headers=seen.headers
         )
@@ -83,7 +87,7 @@ class Homes:
 
 def moved(sample: Sample, old: Homes, new: Homes) -> tuple[Moved | None, int]:
     """Return the shares that move, and the number of records that they were measured on."""
-    if not (old.keeps_order and new.keeps_order):
+    if not all(each.keeps_order and each.is_checkable for each in (old, new)):
         return None, 0
     pairs = ((s.key, old.of(s), new.of(s)) for s in sample.records if s.at_ms >= sample.whole_from_ms)
     placed = [pair for pair in pairs if pair[1:] != (None, None)]

@@ -107,7 +107,11 @@ def audit(
     """
     wants_stored = asks_for_stored(settings, topic)
     given = {} if wants_stored else configured(settings, topic)
-    own = {name: strategy for name, strategy in given.items() if strategy.order in ("key", "topic")}
+    own = {
+        name: strategy
+        for name, strategy in given.items()
+        if strategy.order in ("key", "topic") and not strategy.reads_objects
+    }
     config = client_config(settings)
     history, strays, whole = History(topic, "none"), None, None
     name, strategy = next(iter(given.items()), ("", None))
@@ -120,7 +124,7 @@ def audit(
         if history.eras:
             strays = Strays(database, history)
             return strays.add
-        if strategy and strategy.order == "subkey":
+        if strategy and strategy.order == "subkey" and not strategy.reads_objects:
             whole = WholeRecords(database, strategy, partitions)
             return whole.add
         return None
@@ -134,6 +138,8 @@ def audit(
             strategy.check_count(partitions)
         except ConfigError as error:
             return Fit("differs", f"These settings cannot serve this topic: {error}")
+        if strategy.reads_objects:
+            return fit.OF_OBJECTS
         if whole:
             return whole.fit()
         if strategy.order == "none":
@@ -299,6 +305,7 @@ def _first_rule(history: History) -> list[list[Rule]]:
     return [
         [Rule(ALIASES.get(era.strategy.name, era.strategy.name), era.cut.placement.partitions, era.strategy)]
         for era in history.eras[:1]
+        if not era.strategy.reads_objects
     ]
 
 

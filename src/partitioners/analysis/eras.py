@@ -46,7 +46,7 @@ class Era:
 
     @cached_property
     def reads_only_keys(self) -> bool:
-        return self.strategy.order == "topic" or (
+        return (self.strategy.order == "topic" and not self.strategy.reads_objects) or (
             self.strategy.order == "key" and all(field.in_key for field in self.strategy.fields.values())
         )
 
@@ -54,7 +54,9 @@ class Era:
         return record_home(self.strategy, record, partitions or self.cut.placement.partitions)
 
     def explains(self, record: Message) -> bool:
-        return self.strategy.order == "none" or self.home(record) == record.partition()
+        """Whether the rule may have put the record there. Bytes cannot show what one of objects did."""
+        strategy = self.strategy
+        return strategy.order == "none" or strategy.reads_objects or self.home(record) == record.partition()
 
 
 class History:

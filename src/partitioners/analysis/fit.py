@@ -29,6 +29,9 @@ class Fit:
     misplaced: int = 0
 
 
+OF_OBJECTS = Fit("unknown", "The rule reads objects, so stored bytes cannot show where it puts a record.")
+
+
 def of_counts(checked: int, misplaced: int, rule: str = "these settings put") -> Fit:
     if not checked:
         return Fit("unknown", "None of the records read has a fixed place, so nothing was checked.")
@@ -42,6 +45,8 @@ def of_stored(strays: Strays) -> Fit:
     """Judge `partitioner=managed`, which answers for the records since the first cut."""
     uses = [use for use in strays.placements() if use.cut is not None and use.order != "none"]
     checked, misplaced = sum(use.records for use in uses), sum(use.misplaced for use in uses)
+    if not misplaced and any(use.settings.get("partitioner.read") == "objects" for use in uses):
+        return OF_OBJECTS
     return of_counts(checked, misplaced, "the stored rules put")
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from partitioners.analysis.counts import Database, Numbers
 from partitioners.analysis.eras import Era
+from partitioners.analysis.where import objects_refusal
 
 
 class Batch(NamedTuple):
@@ -26,6 +27,8 @@ class HomeTable:
     """A record that the rule refuses, such as an old one that lacks its field, counts as staying put."""
 
     def __init__(self, database: Database, era: Era, counts: Sequence[int]) -> None:
+        if era.strategy.reads_objects:
+            raise objects_refusal()
         self._database, self.era = database, era
         self._counts = list(dict.fromkeys([era.cut.placement.partitions, *counts]))
         for count in self._counts:

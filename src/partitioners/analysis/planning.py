@@ -12,11 +12,11 @@ from partitioners.analysis import suggestions
 from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.eras import Status
 from partitioners.analysis.homes import Batch, HomeTable
-from partitioners.analysis.where import configured, require_key_only
+from partitioners.analysis.where import configured, objects_refusal, require_key_only
 from partitioners.errors import ConfigError
 from partitioners.records import Order
 from partitioners.settings import assignments, keyless, values
-from partitioners.settings.fields import parse_field
+from partitioners.settings.fields import parse_field, reads_objects
 from partitioners.settings.names import split
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
@@ -113,6 +113,8 @@ def plan(
     if "topics" in own:
         chosen = create(settings or {}, topic)
         source, own = chosen.name if chosen.name in BUILT_IN else chosen.source, dict(chosen.settings)
+    if reads_objects(own.pop("read", "bytes")):
+        raise objects_refusal()
     # Without a strategy, or with `region` and no regions, the settings only say how to read the keys.
     is_given = (source is not None and (source != "region" or "regions" in own)) or own.keys() - _READING
     given = {"partitioner": source} | {f"partitioner.{name}": value for name, value in own.items()}

@@ -15,6 +15,7 @@ from partitioners.analysis.where import spreads_empty_keys
 from partitioners.records import Order
 
 _BEFORE = -1
+_MOST_REMEMBERED = 1_000_000
 _LAST_SECOND = 253_402_300_799
 
 
@@ -56,6 +57,7 @@ class Strays:
         self._table, self._history = StrayTable(database), history
         self._records, self._misplaced = Counter[int](), Counter[int]()
         self._current_load = Counter[int | None]()
+        self._first_seen: dict[tuple[int, bytes], int | None] = {}
 
     def add(self, records: Sequence[Message]) -> None:
         history, current = self._history, self._history.eras[-1]
@@ -68,7 +70,7 @@ class Strays:
             self._records[tally] += 1
             self._current_load[current.home(record)] += 1
             is_loose = not key and spreads_empty_keys(history.eras[position].strategy)
-            if is_loose or not history.explains(position, record):
+            if is_loose or not history.explains(position, record) or self._has_left(position, key, record):
                 self._misplaced[tally] += not is_loose
                 strays.append((key, record.partition(), tally == _BEFORE))
         self._table.add(strays)
@@ -80,9 +82,18 @@ class Strays:
     def current_load(self) -> list[int] | None:
         """Return how the rule in force would spread the keyed records, if it gives them fixed places."""
         current = self._history.eras[-1]
-        if current.strategy.order == "none":
+        if current.strategy.order == "none" or current.strategy.reads_objects:
             return None
         return [self._current_load[partition] for partition in range(current.cut.placement.partitions)]
+
+    def _has_left(self, position: int, key: bytes, record: Message) -> bool:
+        """Of a rule that reads objects, bytes show only this much: that one key stays on one partition."""
+        strategy, first_seen = self._history.eras[position].strategy, self._first_seen
+        if not strategy.reads_objects or strategy.order != "key":
+            return False
+        if len(first_seen) < _MOST_REMEMBERED:
+            first_seen.setdefault((position, key), record.partition())
+        return first_seen.get((position, key), record.partition()) != record.partition()
 
     def _use(self, position: int) -> PlacementUse:
         era = self._history.eras[max(position, 0)]

@@ -66,7 +66,16 @@ def spreads_empty_keys(strategy: Strategy) -> bool:
     return getattr(strategy, "shortest_hashed", 0) > 0
 
 
+def objects_refusal() -> ValueError:
+    return ValueError(
+        "partitioner.read=objects places a record by its objects, and only bytes are analysed. Give the "
+        "field's text as the key, and leave that setting out: the partition is the same"
+    )
+
+
 def require_key_only(strategy: Strategy) -> None:
+    if strategy.reads_objects:
+        raise objects_refusal()
     for setting, field in strategy.fields.items():
         if field.name.startswith(("header:", "json:")):
             raise ValueError(

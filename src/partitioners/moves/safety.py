@@ -15,8 +15,10 @@ def check_growth(strategy: Strategy, before: int, after: int, *, force: bool) ->
             raise ConfigError(
                 f"the settings cannot serve {count} partitions: {error}. {_safe_ways(before)}"
             ) from None
-    if strategy.movement(before, after) == "unknown" and strategy.order == "subkey" and not force:
-        raise ValueError(f"{strategy.name} reads more than the key, so it cannot be checked. Pass --force")
+    is_unknown = strategy.movement(before, after) == "unknown"
+    if is_unknown and (strategy.order == "subkey" or strategy.reads_objects) and not force:
+        reads = "objects" if strategy.reads_objects else "more than the key"
+        raise ValueError(f"{strategy.name} reads {reads}, so it cannot be checked. Pass --force")
 
 
 def order_not_kept(strategy: Strategy, before: int, after: int, *, is_between_old: bool) -> list[str]:

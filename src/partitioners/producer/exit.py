@@ -18,6 +18,7 @@ from partitioners.moves.outlets import Headers, OnReport
 from partitioners.producer.notices import Notices
 from partitioners.producer.room import Room
 from partitioners.producer.track import Plan, Record, Track
+from partitioners.settings.object_fields import held_headers
 
 
 class Exit(NamedTuple):
@@ -42,7 +43,7 @@ class Exit(NamedTuple):
             return record
         self.sender.users.refuse_unless_open()
         check_record(record.value, record.key, record.timestamp, record.headers)
-        headers = None if record.headers is None else header_pairs(record.headers)
+        headers = None if record.headers is None else held_headers(record.headers)
         size = len(to_bytes(record.value) or b"") + len(to_bytes(record.key) or b"")
         size += sum(len(name) + len(value or b"") for name, value in headers or ())
         self.room.take(size)

@@ -1,40 +1,52 @@
 """Reads the settings that name a field of a record."""
 
-import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any
 
 from partitioners._native.rules.fields import Field
 from partitioners.errors import ConfigError
 from partitioners.settings import values
+from partitioners.settings.object_fields import Called, KeyPart, Member
+from partitioners.settings.paths import JsonField, Path
 
 _FORMS = "key, prefix, skip:N, header:NAME, json:PATH, call:module:function or a callable"
 
 
-def parse_field(setting: str, value: object, separator: bytes = b":") -> Field:
+def parse_field(
+    setting: str, value: object, separator: bytes = b":", *, of_objects: bool = False, unframes: bool = True
+) -> Field:
     if callable(value):
-        return Field(f"call:{getattr(value, '__qualname__', type(value).__qualname__)}", call=value)
-    if not isinstance(value, str):
-        raise ConfigError(f"{setting} must be {_FORMS}, not {values.quote(value)}")
-    kind, colon, argument = _parts(value)
+        return _called(f"call:{getattr(value, '__qualname__', type(value).__qualname__)}", value, of_objects)
+    kind, colon, argument = _parts(value) if isinstance(value, str) else ("", "", "")
     name = kind + colon + argument
-    if name == "key":
-        return Field(name)
-    if name == "prefix":
-        return Field(name, before=separator)
-    if kind == "skip":
-        skipped = values.integer(f"{setting}: the N of skip:N", argument, least=0)
-        return Field(f"skip:{skipped}", skip=skipped)
+    if name in ("key", "prefix") or kind == "skip":
+        cut = _cut(setting, kind, argument, separator)
+        return Field(cut.name, carried=KeyPart(cut, separator)) if of_objects else cut
     if kind == "header" and argument:
         return Field(name, header=argument)
-    if kind == "json" and argument:
-        path = _JsonPath.parse(setting, argument)
-        return Field(f"json:{path.text}", call=path)
+    if argument and (kind == "json" or (of_objects and kind in ("key", "value"))):
+        path = Path.parse(setting, argument)
+        name = f"{'key' if kind == 'key' else 'json'}:{path.text}"
+        if of_objects:
+            return Field(name, carried=Member(name, path, of_key=kind == "key"))
+        return Field(name, call=JsonField(name, path, unframes))
     if kind == "call" and argument:
         function = values.imported(setting, argument)
         if not callable(function):
             raise ConfigError(f"{setting}: {values.quote(argument)} is not callable")
-        return Field(name, call=function)
-    raise ConfigError(f"{setting} must be {_FORMS}, not {values.quote(value)}")
+        return _called(name, function, of_objects)
+    problem = f"{setting} must be {'key:PATH, value:PATH, ' * of_objects}{_FORMS}, not {values.quote(value)}"
+    if kind in ("key", "value") and argument and setting.startswith("partitioner."):
+        problem += ". That form needs partitioner.read=objects"
+    raise ConfigError(problem)
+
+
+def reads_objects(given: object) -> bool:
+    """Read `partitioner.read`."""
+    word = given.strip().lower() if isinstance(given, str) else None
+    if word not in ("bytes", "objects"):
+        raise ConfigError(f"partitioner.read must be 'bytes' or 'objects', not {values.quote(given)}")
+    return word == "objects"
 
 
 def names_code(value: object) -> bool:
@@ -47,41 +59,12 @@ def _parts(text: str) -> tuple[str, str, str]:
     return kind.strip().lower(), colon, argument.strip()
 
 
-# Numbers stay as they were written, so that no language's float formatting decides a partition.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+def _cut(setting: str, kind: str, argument: str, separator: bytes) -> Field:
+    if kind == "skip":
+        skipped = values.integer(f"{setting}: the N of skip:N", argument, least=0)
+        return Field(f"skip:{skipped}", skip=skipped)
+    return Field(kind, before=separator if kind == "prefix" else None)
 
 
-@dataclass(frozen=True)
-class _JsonPath:
-    steps: tuple[str, ...]
-
-    @classmethod
-    def parse(cls, setting: str, path: str) -> "_JsonPath":
-        steps = tuple(step.strip() for step in path.removeprefix("$.").split("."))
-        if not all(steps):
-            raise ConfigError(f"{setting}: {values.quote(path)} is not a dotted path, such as customer.id")
-        return cls(steps)
-
-    @property
-    def text(self) -> str:
-        # A member that is named "$" must not be read back as the root.
-        return ("$." if self.steps[0] == "$" else "") + ".".join(self.steps)
-
-    def __call__(self, key: bytes | None, value: bytes | None, headers: object) -> str | None:
-        if value is None:
-            return None
-        try:
-            node = _DECODER.decode(value.decode("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{self} is routed by, but the record's value is not JSON: {error}") from None
-        for step in self.steps:
-            if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
-                node = node[int(step)]
-            else:
-                node = node.get(step) if isinstance(node, dict) else None
-        if isinstance(node, dict | list):
-            raise ValueError(f"{self} holds an object or array. Route by a string or number within it")
-        return json.dumps(node) if isinstance(node, bool) else node
-
-    def __str__(self) -> str:
-        return f"the field json:{self.text}"
+def _called(name: str, function: Callable[..., Any], of_objects: bool) -> Field:
+    return Field(name, carried=Called(name, function)) if of_objects else Field(name, call=function)

@@ -10,7 +10,7 @@ from partitioners.records import Order
 from partitioners.settings import keyless, values
 from partitioners.strategies import custom, registry
 from partitioners.strategies.base import Partitioner
-from partitioners.strategies.native import Strategy
+from partitioners.strategies.native import READ, Strategy
 from partitioners.strategies.own_code import name_of
 
 DEFAULT_MAX_BLOCK_MS = 10_000
@@ -50,6 +50,7 @@ class Choice:
         self.order: Order = "key"
         self.fields: Mapping[str, Field] = {}
         self.is_steerable = True
+        self.reads_objects = False
         if self.is_managed:
             self._take_lease()
         else:
@@ -88,12 +89,19 @@ class Choice:
             self._refuse_unused(name_of(source), custom.settings_taken(source))
         self.name = source.name if self._built_in else plugin
         sample = self.sample()
-        self.order, self.fields = sample.order, sample.fields
+        self.order, self.fields, self.reads_objects = sample.order, sample.fields, sample.reads_objects
         self.is_steerable = self._built_in and sample.is_steerable
 
     def refuse_if_managed(self) -> None:
         if self.is_managed:
             raise ConfigError(_ONLY_PRODUCERS)
+
+    def refuse_if_reads_objects(self, client: str) -> None:
+        if self.reads_objects:
+            raise ConfigError(
+                f"partitioner.read=objects cannot work with {client}, where we see serialized bytes. "
+                "Use our SerializingProducer or AsyncSerializingProducer"
+            )
 
     def sample(self) -> Strategy:
         """Return a strategy to ask about settings and counts, without building a user's class."""
@@ -103,7 +111,7 @@ class Choice:
     def canonical_settings(self) -> dict[str, Any]:
         """Return the settings that decide placement, by their full names. A user's own stay as given."""
         found = self.sample().canonical_settings()
-        found = found if self._built_in else custom.own_settings(self._settings) | found
+        found = found if self._built_in else custom.own_settings(self._source, self._settings) | found
         return {"partitioner": self.name or self._source} | {
             f"partitioner.{name}": found[name] for name in sorted(found)
         }
@@ -116,13 +124,14 @@ class Choice:
         return custom.Custom(self._source, topic, self._settings)
 
     def _refuse_unused(self, name: str, takes: Collection[str]) -> None:
+        takes = [*takes, READ] if "pins" in takes and READ not in takes else takes
         known = [*takes, "max.block.ms", "topics", *keyless.NAMES]
         for setting in self._settings:
             if setting in takes:
                 continue
             users = [other for other, kind in registry.BUILT_IN.items() if setting in kind.takes]
             problem = f"is not used by {name}, but by {', '.join(users)}" if users else "is not a setting"
-            if users and setting.startswith("pins"):
+            if setting == READ or (users and setting.startswith("pins")):
                 problem = f"is not used by {name}, which keeps no key in order"
             raise ConfigError(
                 f"{values.quote('partitioner.' + setting)} {problem}."

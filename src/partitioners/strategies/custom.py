@@ -9,7 +9,7 @@ from partitioners._native.rules.custom import CustomRule
 from partitioners.errors import ConfigError
 from partitioners.records import Order
 from partitioners.strategies.base import Partitioner
-from partitioners.strategies.native import PINNING, ROUTING, Home, Strategy
+from partitioners.strategies.native import PINNING, READ, ROUTING, Home, Strategy
 from partitioners.strategies.own_code import accepts, key_rule, name_of, parts_wanted
 
 
@@ -19,7 +19,9 @@ class Custom(Strategy):
     is_steerable = False
 
     def __init__(self, source: Any, topic: str | None, settings: Mapping[str, Any]) -> None:
-        self.own = _build(source, topic, own_settings(settings)) if isinstance(source, type) else source
+        self.own = (
+            _build(source, topic, own_settings(source, settings)) if isinstance(source, type) else source
+        )
         self._source = source
         self.name = name_of(source)
         self.order = order_of(self.own)
@@ -28,6 +30,9 @@ class Custom(Strategy):
     def _set_up(self) -> CustomRule:
         self._function = self.own.partition if isinstance(self.own, Partitioner) else self.own
         return key_rule(self._function, self.name)
+
+    def _read_setting(self) -> object:
+        return "bytes" if READ in _own_names(self._source) else super()._read_setting()
 
     def _own_home(self, routed: bytes, partitions: int) -> Home:
         if order_of(self.own) in ("key", "topic") and not any(parts_wanted(self._function)):
@@ -75,7 +80,7 @@ def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
             raise ConfigError(f"partitioner: the class {name} must subclass partitioners.Partitioner")
         if not accepts(source, None, {}) and (source.takes or not accepts(source)):
             raise ConfigError(f"partitioner: {name}.__init__ must take (self, topic, settings)")
-        source.check_settings(own_settings(settings))
+        source.check_settings(own_settings(source, settings))
     kind = source if isinstance(source, type) else type(source)
     if issubclass(kind, Partitioner):
         if kind.partition is Partitioner.partition:
@@ -87,7 +92,7 @@ def check(source: Any, settings: Mapping[str, Any]) -> Strategy:
             f"partitioner: {name} takes partitioner.{setting}, which every strategy now has as ours. "
             "Give yours another name"
         )
-    return _StandIn(order_of(source), {each: settings[each] for each in ROUTING if each in settings})
+    return _StandIn(order_of(source), {each: settings[each] for each in _ours(source) if each in settings})
 
 
 def settings_taken(source: Any) -> tuple[str, ...]:
@@ -101,8 +106,13 @@ def _own_names(source: Any) -> list[str]:
     return [name.lower().removeprefix("partitioner.") for name in names]
 
 
-def own_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in ROUTING}
+def _ours(source: Any) -> tuple[str, ...]:
+    return ROUTING if READ in _own_names(source) else (*ROUTING, READ)
+
+
+def own_settings(source: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    ours = _ours(source)
+    return {name: value for name, value in settings.items() if name not in ours}
 
 
 def order_of(source: Any) -> Order:

@@ -7,6 +7,7 @@ from partitioners.errors import ConfigError
 from partitioners.records import Movement, Order
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry, Ranges
+from partitioners.strategies.framing import Naming
 from partitioners.strategies.modular import Modular
 from partitioners.strategies.native import ROUTING, Home
 
@@ -72,6 +73,10 @@ class HotKey(Modular):
     @property
     def named_keys(self) -> Set[bytes]:
         return super().named_keys | self._listed.keys()
+
+    def _namings(self) -> list[Naming]:
+        setting = "partitioner.hot.keys" + " and partitioner.pins" * bool(self.pinned_keys)
+        return [Naming(setting, self.fields["route.by"], self.named_keys)]
 
     def unreserved(self, partitions: int) -> list[int]:
         """Return the partitions that keys which are not listed may use."""

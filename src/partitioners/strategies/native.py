@@ -14,12 +14,17 @@ from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
 from partitioners.records import Keys, Movement
 from partitioners.settings import pins, values
-from partitioners.settings.fields import parse_field
-from partitioners.strategies import columns
+from partitioners.settings.fields import parse_field, reads_objects
+from partitioners.settings.object_fields import ObjectField
+from partitioners.strategies import columns, framing
 from partitioners.strategies.base import Partitioner
+from partitioners.strategies.framing import Naming
+from partitioners.strategies.objects import ObjectPlacer
 
 #: The settings of every strategy that keeps order.
 PINNING = ("pins", "pins.subkey")
+#: Taken by each of those too, unless a user's class has a setting of that name.
+READ = "read"
 #: And of every one that reads the key.
 ROUTING = ("route.by", "separator", "partitions", *PINNING)
 #: And of those that also spread keyless records over the whole topic.
@@ -54,21 +59,36 @@ class Strategy(Rule, Partitioner):
         Partitioner.__init__(self, topic, settings)
         #: Each setting that names a field, with that field.
         self.fields: dict[str, Field] = {}
+        #: Whether fields read a record before it is serialized. Then stored bytes do not tell its partition.
+        self.reads_objects = reads_objects(self._read_setting())
         key_rule = self._with_pins(self._set_up())
         route = self._field("route.by", "key")
         self._fixed_count = fixed = self._integer("partitions", least=1)
         sticky_bytes = self._integer("sticky.bytes", least=0)
         self.sticky_bytes = self._sticky_bytes if sticky_bytes is None else sticky_bytes
         keyless = Keyless(self.sticky_bytes)
+        #: The names that are compared with a part of the serialized key.
+        self.key_namings = [each for each in self._namings() if each.names and each.field.in_key]
+        self.object_fields: list[ObjectField] = [f.carried for f in self.fields.values() if f.carried]
         Rule.__init__(
-            self, key_rule, keyless, route=None if route.name == "key" else route, pinned=fixed or 0
+            self,
+            key_rule,
+            keyless,
+            route=None if route.name == "key" and route.in_key else route,
+            pinned=fixed or 0,
+            frames=framing.check_for(self.key_namings),
         )
+        if self.object_fields:
+            placer = ObjectPlacer(self, self.object_fields)
+            vars(self).update(partition=placer.partition, partition_many=placer.partition_many)
+        elif self.reads_objects:  # only headers decide
+            self.reads_objects = False
         if "separator" in self.settings and not any(f.name == "prefix" for f in self.fields.values()):
             raise ConfigError(
                 "partitioner.separator is not used, because no field is 'prefix'. "
                 "Set partitioner.route.by=prefix, or remove the separator"
             )
-        if self.order == "key" and not all(field.in_key for field in self.fields.values()):
+        if self.order == "key" and not all(field.follows_key for field in self.fields.values()):
             self.order = "subkey"
         if fixed:
             self.check_count(fixed)
@@ -76,6 +96,12 @@ class Strategy(Rule, Partitioner):
     def _set_up(self) -> KeyRule:
         """Read and check the strategy's own settings, and return its key rule."""
         return IgnoreKey()
+
+    def _read_setting(self) -> object:
+        return self.settings.get(READ, "bytes")
+
+    def _namings(self) -> list[Naming]:
+        return [Naming(pins.SETTING, self.fields["route.by"], self.pinned_keys.keys())]
 
     def _with_pins(self, key_rule: KeyRule) -> KeyRule:
         """Without pins it is the strategy's own rule, and so loses no speed."""
@@ -117,7 +143,7 @@ class Strategy(Rule, Partitioner):
     def _subkey(self, setting: str) -> Field:
         """Read the field that a key is split by."""
         subkey = self._field(setting)
-        if subkey.in_key and self._field("route.by", "key").name in ("key", subkey.name):
+        if subkey.follows_key and self._field("route.by", "key").name in ("key", subkey.name):
             raise ConfigError(
                 f"partitioner.{setting} is {subkey.name!r}, which is the same for all of a hot key's "
                 "records, so it would spread nothing. Use a header or json field, or route.by=prefix"
@@ -125,7 +151,14 @@ class Strategy(Rule, Partitioner):
         return subkey
 
     def _field(self, setting: str, default: str | None = None) -> Field:
-        field = parse_field(f"partitioner.{setting}", self.settings.get(setting, default), self._separator())
+        field = parse_field(
+            f"partitioner.{setting}",
+            self.settings.get(setting, default),
+            self._separator(),
+            of_objects=self.reads_objects,
+            # A split has a place for a value that is not JSON, and framed ones must stay there.
+            unframes=setting != "pins.subkey",
+        )
         self.fields[setting] = field
         return field
 
@@ -191,6 +224,7 @@ class Strategy(Rule, Partitioner):
         texts = {
             "partitions": self._fixed_count,
             "pins": pins.text(self.pinned_keys) or None,
+            READ: "objects" if self.reads_objects else None,
             "sticky.bytes": self._integer("sticky.bytes", least=0),
             "separator": values.name_text(self._separator()),
             **{setting: field.name for setting, field in self.fields.items()},

@@ -9,6 +9,7 @@ from partitioners.errors import ConfigError
 from partitioners.records import Movement
 from partitioners.settings import assignments, values
 from partitioners.settings.assignments import Entry, Ranges
+from partitioners.strategies.framing import Naming
 from partitioners.strategies.native import ROUTING, Strategy
 
 _SHARE = re.compile(r"([0-9]{1,3}(?:[.,][0-9]{1,20})?|\.[0-9]{1,20})\s*%")
@@ -41,6 +42,10 @@ class Region(Strategy):
         self._shares = _read_shares(self._entries) if by_share else None
         self._ranges = [] if by_share else _read_ranges(self._entries)
         return RegionRule(self._field("region.from", "prefix"), names, has_others=None in named)
+
+    def _namings(self) -> list[Naming]:
+        names = {name for name in self._names if name is not None}
+        return [*super()._namings(), Naming("partitioner.regions", self.fields["region.from"], names)]
 
     def _lay_out(self, partitions: int) -> Layout:
         assignments.check_size(self.name, partitions)

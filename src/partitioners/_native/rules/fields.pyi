@@ -1,3 +1,5 @@
+from typing import Any
+
 from partitioners.records import Data, FieldFunction, Headers
 
 class Field:
@@ -9,9 +11,14 @@ class Field:
         skip: int | None = None,
         header: str | None = None,
         call: FieldFunction | None = None,
+        carried: object = None,
     ) -> None: ...
     @property
     def name(self) -> str: ...
     @property
     def in_key(self) -> bool: ...
+    @property
+    def follows_key(self) -> bool: ...
+    @property
+    def carried(self) -> Any: ...
     def read(self, key: Data, value: Data = None, headers: Headers | None = None) -> bytes | None: ...

@@ -1,4 +1,5 @@
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.frames import FrameCheck
 from partitioners._native.rules.guide import Guide
 from partitioners._native.rules.key_rule import KeyRule
 from partitioners._native.rules.keyless import Keyless
@@ -9,7 +10,13 @@ def steer(rule: Rule, guide: Guide) -> None: ...
 
 class Rule:
     def __init__(
-        self, key_rule: KeyRule, keyless: Keyless, *, route: Field | None = None, pinned: int = 0
+        self,
+        key_rule: KeyRule,
+        keyless: Keyless,
+        *,
+        route: Field | None = None,
+        pinned: int = 0,
+        frames: FrameCheck | None = None,
     ) -> None: ...
     def partition(
         self, key: Data, partitions: int, *, value: Data = None, headers: Headers | None = None

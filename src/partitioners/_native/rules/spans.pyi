@@ -1,6 +1,8 @@
-from typing import overload
+from typing import Any, overload
 
 from partitioners.records import Buffer, Headers
+
+UNSEEN_VALUE: Any
 
 def header_pairs(headers: Headers | None) -> list[tuple[str, bytes | None]]: ...
 def java_utf8(text: str) -> bytes: ...

@@ -1,0 +1,114 @@
+"""What a serializing producer does for placement while it still has a record's objects."""
+
+from typing import Any
+
+from partitioners._native.rules.frames import KEY_SCHEMA_HEADER
+from partitioners._native.rules.spans import header_pairs, to_bytes
+from partitioners._native.send.batches import check_record
+from partitioners._native.send.route import Route
+from partitioners.errors import ConfigError
+from partitioners.producer.producer import Producer
+from partitioners.settings.object_bytes import bytes_of
+from partitioners.settings.object_fields import Objects, carry
+from partitioners.strategies.framing import Naming
+from partitioners.strategies.native import Strategy
+from partitioners.strategies.per_topic import PerTopic
+
+_FRAME_SIZE = 5
+
+
+class Reading:
+    """For a topic whose settings never change."""
+
+    def __init__(self, strategy: Strategy | None, *, has_registry_keys: bool) -> None:
+        self._fixed, self._has_registry_keys = strategy, has_registry_keys
+
+    def capture(self, key: object, value: object, headers: Any) -> Objects | None:
+        """Call this before the serializers, which may change the objects, as encrypting ones do."""
+        assert self._fixed is not None
+        fields = self._fixed.object_fields
+        return Objects(key, value, headers, fields, is_final=True) if fields else None
+
+    def headers_to_send(self, objects: Objects | None, key: object, key_bytes: Any, headers: Any) -> Any:
+        """Raise `ConfigError` if the key's encoding defeats the settings' names."""
+        if self._has_registry_keys and key_bytes is not None:
+            self._check_names(key, to_bytes(key_bytes), headers)
+        if objects is None:
+            return headers
+        if headers is not None and not isinstance(headers, (list, dict)):
+            check_record(None, None, None, headers)
+        return carry(objects, headers)
+
+    def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
+        assert self._fixed is not None
+        for naming in self._fixed.key_namings:
+            if _cannot_match(naming, key_bytes, headers) or _hides_name(naming, key, key_bytes):
+                raise ConfigError(naming.complaint)
+
+
+class ManagedReading(Reading):
+    """Any record may meet a rule that reads objects, or other fields than today's."""
+
+    def __init__(self, topic: str, routes: dict[str, Route], *, has_registry_keys: bool) -> None:
+        super().__init__(None, has_registry_keys=has_registry_keys)
+        self._topic, self._routes = topic, routes
+
+    def capture(self, key: object, value: object, headers: Any) -> Objects:
+        strategy = self._in_force()
+        objects = Objects(key, value, headers, strategy.object_fields if strategy else (), is_final=False)
+        if strategy is None:
+            objects.detach()
+        return objects
+
+    def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
+        """Only a key that would be misplaced is refused, so that one stored pin cannot stop all the rest."""
+        strategy = self._in_force()
+        for naming in strategy.key_namings if strategy else ():
+            if _hides_name(naming, key, key_bytes):
+                raise ConfigError(naming.complaint)
+
+    def _in_force(self) -> Strategy | None:
+        route = self._routes.get(self._topic)
+        return route.rule if route is not None and isinstance(route.rule, Strategy) else None
+
+
+class Readings(dict[str, Reading | None]):
+    """Each topic's reading, or None where there is nothing to do. It does not keep the producer alive."""
+
+    def __init__(self, producer: Producer, key_serializer: object) -> None:
+        parts = vars(producer)
+        self._strategies: PerTopic = parts["_Producer__strategies"]
+        self._routes: dict[str, Route] = parts["_Producer__routes"].by_topic
+        self._has_registry_keys = any(
+            kind.__module__.startswith("confluent_kafka.schema_registry")
+            for kind in type(key_serializer).__mro__
+        )
+
+    def __missing__(self, topic: str) -> Reading | None:
+        reading: Reading | None = None
+        if self._strategies.is_managed(topic):
+            reading = ManagedReading(topic, self._routes, has_registry_keys=self._has_registry_keys)
+        else:
+            strategy = self._strategies.get(topic)
+            must_check = self._has_registry_keys and bool(strategy.key_namings)
+            if must_check or strategy.reads_objects:
+                reading = Reading(strategy, has_registry_keys=must_check)
+        self[topic] = reading
+        return reading
+
+
+def _cannot_match(naming: Naming, key_bytes: bytes, headers: Any) -> bool:
+    """Whether the field begins with the frame, and no name does."""
+    if len(key_bytes) < _FRAME_SIZE or key_bytes[0] or naming.field.name not in ("key", "prefix"):
+        return False
+    return not naming.has_framed_names and all(name != KEY_SCHEMA_HEADER for name, _ in header_pairs(headers))
+
+
+def _hides_name(naming: Naming, key: object, key_bytes: bytes) -> bool:
+    try:
+        plain = bytes_of(key)
+    except TypeError:  # a composite key, whose bytes the rule searches itself
+        return False
+    if naming.field.name == "prefix":
+        plain = naming.field.read(plain)
+    return plain in naming.names and naming.field.read(key_bytes) not in naming.names

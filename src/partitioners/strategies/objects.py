@@ -1,0 +1,39 @@
+"""`partition` and `partition_many` under `partitioner.read=objects`."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+from partitioners._native.rules.rule import Rule
+from partitioners._native.rules.spans import UNSEEN_VALUE
+from partitioners.settings.object_fields import ObjectField, Objects, carry
+from partitioners.strategies import reading
+
+
+class ObjectPlacer:
+    def __init__(self, rule: Rule, fields: Sequence[ObjectField]) -> None:
+        self._rule, self._fields = rule, fields
+
+    def partition(self, key: Any, partitions: int, *, value: Any = None, headers: Any = None) -> int:
+        """Return the partition of one record, given as a serializing producer would be."""
+        if isinstance(key, bytes):
+            raise ValueError(
+                "under partitioner.read=objects a key's partition cannot be told from its serialized bytes. "
+                "Give the object. If that is itself bytes, pass memoryview(key)"
+            )
+        carrier = carry(Objects(key, value, headers, self._fields, is_final=True), headers)
+        # Of the serialized record, the rule asks only which parts are there.
+        sent = value if value is None or isinstance(value, str | bytes) else UNSEEN_VALUE
+        return Rule.partition(
+            self._rule, None if key is None else b"", partitions, value=sent, headers=carrier
+        )
+
+    def partition_many(self, keys: Any, partitions: int, *, threads: int = 1) -> "array[int]":
+        """Return what `partition` gives for each key. Objects are read by one thread."""
+        reading.check_shape(keys, "keys")
+        self._rule.check_count(partitions)
+        if reading.is_array(keys):
+            keys = (key for part in reading.listed(keys) for key in part)
+        elif hasattr(keys, "to_pylist"):
+            keys = keys.to_pylist()
+        return array("i", (self.partition(key, partitions) for key in keys))
