@@ -3,7 +3,7 @@
 import confluent_kafka
 import pytest
 
-from partitioners import SerializingProducer, admin, analysis
+from partitioners import ConfigError, Producer, SerializingProducer, admin, analysis
 from partitioners.moves import strangers
 from tests.support import registry
 from tests.support.clients import deliver
@@ -24,7 +24,7 @@ def test_a_topic_that_objects_wrote(stage):
     with pytest.raises(ValueError, match="only bytes are analysed"):
         analysis.plan_topic(stage.topic, stage.servers | OBJECTS)
     growth = analysis.plan_growth(stage.topic, 8, stage.servers | OBJECTS)
-    assert (growth.records, growth.moved) == (len(KEYS), None)
+    assert (growth.moved, growth.disagreeing) == (None, [])
     with pytest.raises(ValueError, match=r"reads objects.*--force"):
         stage.apply(OBJECTS)
     assert stage.apply(OBJECTS, force=True).status == "stored"
@@ -35,7 +35,13 @@ def test_a_managed_topic_changes_to_objects(stage, monkeypatch):
     managed = {"partitioner": "managed"}
     stage.apply({"partitioner": "java"})
     before = send(stage, managed)
+    with Producer(stage.servers | managed) as plain:
+        plain.prepare(stage.topic)
+        outcome = stage.apply(OBJECTS)
+        assert (outcome.status, "SerializingProducer" in outcome.reason) == ("aborted", True)
     plan = stage.apply(OBJECTS).plan
+    with Producer(stage.servers | managed) as plain, pytest.raises(ConfigError, match="SerializingProducer"):
+        plain.produce(stage.topic, key="k")
     assert plan.moved is None
     assert any("cannot be tried on stored records" in warning for warning in plan.warnings)
     assert send(stage, managed) == [confluent_kafka.murmur2(key.encode(), 4) for key in KEYS] != before

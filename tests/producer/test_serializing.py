@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import KafkaError
 from confluent_kafka.error import ValueSerializationError
 
-from partitioners import ConfigError, SerializingProducer, create
+from partitioners import ConfigError, SerializingProducer, create, install
 from tests.producer.test_managed import Topic, rule
 from tests.support import registry
 from tests.support.broker import wait_until
@@ -95,6 +95,20 @@ def test_each_topic_reads_as_its_own_settings_say(cluster, connect):
     assert deliver(producer, "audit", keys) == [
         confluent_kafka.murmur2(serialized(serializer, key), 12) for key in keys
     ]
+
+
+def test_a_stock_serializing_producer_reads_objects_under_install(cluster):
+    cluster.create_topic("other", 12)
+    serializer, keys = registry.avro("long"), range(20)
+    with install({"partitioner.topics": {"orders": {"partitioner": "java"} | OBJECTS}}):
+        producer = confluent_kafka.SerializingProducer(
+            {"bootstrap.servers": cluster.bootstrap_servers, "key.serializer": serializer}
+        )
+    with producer:
+        assert deliver(producer, "orders", keys) == [java(key) for key in keys]
+        assert deliver(producer, "other", keys) == [
+            confluent_kafka.consistent(serialized(serializer, key), 12) for key in keys
+        ]
 
 
 def test_fields_are_read_before_a_serializer_changes_the_object(connect):

@@ -105,6 +105,6 @@ class AsyncSerializingProducer(AIOProducer, Generic[K, V]):
 
     def _start(self) -> None:
         super().__init__(self._serializers.config, **self._options)
-        self._readings = Readings(self._producer, self._serializers.of_key)
+        self._readings = self._producer._read_objects(self._serializers.of_key)
         if hasattr(self._producer, "cluster_id"):  # which older releases of confluent-kafka lack
             self._serializers.offer_cluster_id(lambda: self.cluster_id(timeout=_CLUSTER_ID_TIMEOUT))

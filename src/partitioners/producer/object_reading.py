@@ -1,5 +1,6 @@
 """What a serializing producer does for placement while it still has a record's objects."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 from partitioners._native.rules.frames import KEY_SCHEMA_HEADER
@@ -7,7 +8,6 @@ from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners._native.send.batches import check_record
 from partitioners._native.send.route import Route
 from partitioners.errors import ConfigError
-from partitioners.producer.producer import Producer
 from partitioners.settings.object_bytes import bytes_of
 from partitioners.settings.object_fields import Objects, carry
 from partitioners.strategies.framing import Naming
@@ -17,17 +17,13 @@ from partitioners.strategies.per_topic import PerTopic
 _FRAME_SIZE = 5
 
 
-class Reading:
-    """For a topic whose settings never change."""
+class Reading(ABC):
+    def __init__(self, *, has_registry_keys: bool) -> None:
+        self._has_registry_keys = has_registry_keys
 
-    def __init__(self, strategy: Strategy | None, *, has_registry_keys: bool) -> None:
-        self._fixed, self._has_registry_keys = strategy, has_registry_keys
-
+    @abstractmethod
     def capture(self, key: object, value: object, headers: Any) -> Objects | None:
         """Call this before the serializers, which may change the objects, as encrypting ones do."""
-        assert self._fixed is not None
-        fields = self._fixed.object_fields
-        return Objects(key, value, headers, fields, is_final=True) if fields else None
 
     def headers_to_send(self, objects: Objects | None, key: object, key_bytes: Any, headers: Any) -> Any:
         """Raise `ConfigError` if the key's encoding defeats the settings' names."""
@@ -39,9 +35,23 @@ class Reading:
             check_record(None, None, None, headers)
         return carry(objects, headers)
 
+    @abstractmethod
+    def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None: ...
+
+
+class FixedReading(Reading):
+    """For a topic whose settings never change."""
+
+    def __init__(self, strategy: Strategy, *, has_registry_keys: bool) -> None:
+        super().__init__(has_registry_keys=has_registry_keys)
+        self._strategy = strategy
+
+    def capture(self, key: object, value: object, headers: Any) -> Objects | None:
+        fields = self._strategy.object_fields
+        return Objects(key, value, headers, fields, is_final=True) if fields else None
+
     def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
-        assert self._fixed is not None
-        for naming in self._fixed.key_namings:
+        for naming in self._strategy.key_namings:
             if _cannot_match(naming, key_bytes, headers) or _hides_name(naming, key, key_bytes):
                 raise ConfigError(naming.complaint)
 
@@ -50,7 +60,7 @@ class ManagedReading(Reading):
     """Any record may meet a rule that reads objects, or other fields than today's."""
 
     def __init__(self, topic: str, routes: dict[str, Route], *, has_registry_keys: bool) -> None:
-        super().__init__(None, has_registry_keys=has_registry_keys)
+        super().__init__(has_registry_keys=has_registry_keys)
         self._topic, self._routes = topic, routes
 
     def capture(self, key: object, value: object, headers: Any) -> Objects:
@@ -75,26 +85,27 @@ class ManagedReading(Reading):
 class Readings(dict[str, Reading | None]):
     """Each topic's reading, or None where there is nothing to do. It does not keep the producer alive."""
 
-    def __init__(self, producer: Producer, key_serializer: object) -> None:
-        parts = vars(producer)
-        self._strategies: PerTopic = parts["_Producer__strategies"]
-        self._routes: dict[str, Route] = parts["_Producer__routes"].by_topic
+    def __init__(self, strategies: PerTopic, routes: dict[str, Route], key_serializer: object) -> None:
+        self._strategies, self._routes = strategies, routes
         self._has_registry_keys = any(
             kind.__module__.startswith("confluent_kafka.schema_registry")
             for kind in type(key_serializer).__mro__
         )
 
     def __missing__(self, topic: str) -> Reading | None:
-        reading: Reading | None = None
-        if self._strategies.is_managed(topic):
-            reading = ManagedReading(topic, self._routes, has_registry_keys=self._has_registry_keys)
-        else:
-            strategy = self._strategies.get(topic)
-            must_check = self._has_registry_keys and bool(strategy.key_namings)
-            if must_check or strategy.reads_objects:
-                reading = Reading(strategy, has_registry_keys=must_check)
-        self[topic] = reading
+        if not isinstance(topic, str):
+            raise TypeError(f"topic must be a str, not {type(topic).__name__}")
+        reading = self[topic] = self._reading(topic) if self._strategies.places(topic) else None
         return reading
+
+    def _reading(self, topic: str) -> Reading | None:
+        if self._strategies.is_managed(topic):
+            return ManagedReading(topic, self._routes, has_registry_keys=self._has_registry_keys)
+        strategy = self._strategies.get(topic)
+        must_check = self._has_registry_keys and bool(strategy.key_namings)
+        if must_check or strategy.reads_objects:
+            return FixedReading(strategy, has_registry_keys=must_check)
+        return None
 
 
 def _cannot_match(naming: Naming, key_bytes: bytes, headers: Any) -> bool:

@@ -26,6 +26,7 @@ from partitioners.producer.columns import ColumnSend
 from partitioners.producer.draining import Drain
 from partitioners.producer.keeper import Keeper
 from partitioners.producer.notices import Notices
+from partitioners.producer.object_reading import Readings
 from partitioners.producer.ordering import keep_order
 from partitioners.producer.room import Room
 from partitioners.producer.routes import Routes
@@ -127,6 +128,11 @@ class Producer(cimpl.Producer):
             users, events, link, drain, switch, watcher, keeper, notices, strategies, is_transactional
         )
         leftovers.register(self, self.__closing)
+
+    def _read_objects(self, key_serializer: object) -> Readings:
+        """For a serializing producer, before its first record."""
+        self.__strategies.sees_objects = True
+        return Readings(self.__strategies, self.__routes.by_topic, key_serializer)
 
     produce = sender.produce
     poll = sender.poll

@@ -9,7 +9,6 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from confluent_kafka.serializing_producer import SerializingProducer as Stock
 
 from partitioners._native.send import sender
-from partitioners.producer.object_reading import Readings
 from partitioners.producer.producer import Producer
 from partitioners.records import DeliveryCallback
 
@@ -47,7 +46,7 @@ class SerializingProducer(_Bases[K, V]):
 
     def __init__(self, conf: dict[str, Any]) -> None:
         super().__init__(conf)
-        self.__readings = Readings(self, self._key_serializer)
+        self.__readings = self._read_objects(self._key_serializer)
         self.__users = sender.of(self).users
 
     def produce(  # type: ignore[override]
@@ -73,7 +72,7 @@ class SerializingProducer(_Bases[K, V]):
             on_delivery=on_delivery,
         )
 
-    def produce_batch(  # type: ignore[override]
+    def produce_batch(
         self,
         topic: str,
         messages: list[dict[str, Any]],

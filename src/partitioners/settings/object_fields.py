@@ -10,7 +10,7 @@ from partitioners.errors import ConfigError
 from partitioners.settings.object_bytes import bytes_of, follow
 from partitioners.settings.paths import JsonField, Path
 
-_NO_OBJECTS = (
+NO_OBJECTS = (
     "partitioner.read=objects reads a record before it is serialized, and this producer is given only its "
     "bytes. Use partitioners.SerializingProducer or partitioners.adapters.AsyncSerializingProducer"
 )
@@ -30,7 +30,7 @@ class ObjectField:
 
     def __call__(self, headers: object) -> bytes | None:
         if type(headers) is not Carrier:
-            raise ConfigError(_NO_OBJECTS)
+            raise ConfigError(NO_OBJECTS)
         return headers.objects.field(self)
 
 

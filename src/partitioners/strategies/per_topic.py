@@ -3,7 +3,9 @@
 import threading
 from contextlib import ExitStack
 
+from partitioners.errors import ConfigError
 from partitioners.settings.keyless import OFF, KeylessSettings
+from partitioners.settings.object_fields import NO_OBJECTS
 from partitioners.strategies.choice import Choice
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.placement import Placement
@@ -16,6 +18,9 @@ class PerTopic:
         self._built: dict[str, Strategy] = {}
         self._stored: list[Strategy] = []
         self._lock = threading.RLock()
+        self.places = settings.places
+        #: Whether the producer has records before they are serialized.
+        self.sees_objects = False
 
     def is_managed(self, topic: str) -> bool:
         return self._choice(topic).is_managed
@@ -33,6 +38,8 @@ class PerTopic:
         if hasattr(built, "own"):  # no other has anything to close
             with self._lock:
                 self._stored.append(built)
+        if built.reads_objects and not self.sees_objects:
+            raise ConfigError(NO_OBJECTS)
         return built
 
     def lease_ms(self, topic: str) -> int:
