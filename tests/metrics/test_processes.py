@@ -117,4 +117,6 @@ def test_a_producer_that_a_framework_builds_is_exported(cluster):
         frameworks.flush()
         print(generate_latest().decode())
     """
-    assert Scrape(run(cluster, script)).by("topic", ACKNOWLEDGED) == {"orders": 1, "changelog": 1}
+    page = Scrape(run(cluster, script))
+    for name in (ACKNOWLEDGED, "producer_queued_records_total"):
+        assert page.by("topic", name) == {"orders": 1, "changelog": 1}

@@ -79,14 +79,6 @@ def _of_partitions(field: str) -> Read:
     ]
 
 
-def _total(topic: Reading, field: str = "queued") -> int:
-    return sum(counts[field] for counts in topic["partitions"].values())
-
-
-def _queued(topics: Reading) -> Iterable[Sample]:
-    return [((name,), _total(of)) for name, of in topics.items()]
-
-
 def _placements(topics: Reading) -> Iterator[Sample]:
     for name, of in topics.items():
         if placement := of["placement"]:
@@ -99,7 +91,7 @@ def _heaviest(topics: Reading) -> Iterable[Sample]:
 
 def _heavy_keys(topics: Reading) -> Iterator[Sample]:
     for name, of in topics.items():
-        if _total(of) >= HEAVY_AFTER_RECORDS:
+        if of["queued"] >= HEAVY_AFTER_RECORDS:
             yield from (
                 ((name, key), share) for key, share in of["heaviest_keys"].items() if share >= HEAVY_SHARE
             )
@@ -154,7 +146,7 @@ _COUNT, _LEVEL, _PEAK = Form
 OF_CLIENTS: dict[Kind, list[Figure]] = {
     "producer": _table(
         "producer",
-        ("queued_records", "{record}", _COUNT, "topic", _queued,
+        ("queued_records", "{record}", _COUNT, "topic", _of_topics("queued"),
          "Records queued for sending"),
         ("acknowledged_records", "{record}", _COUNT, "topic partition", _of_partitions("acknowledged"),
          "Records that the brokers took"),

@@ -20,6 +20,7 @@ from partitioners.strategies.region import Region
 from partitioners.strategies.registry import BUILT_IN
 
 _MOST_KEYS = 10
+_MOST_PARTITIONS = 131_072  # as a ledger counts
 _LEAST_SHARE = 0.005
 _SETTLED = ("acknowledged", "acknowledged_bytes", "failed", "failed_bytes")
 
@@ -71,11 +72,12 @@ class Stats:
         return {"partitions": partitions, "fell_to_star": fallen} | self._extras(name, tally, ledger)
 
     def _extras(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, int]:
-        """`failed` includes the records that never had a partition."""
+        """These totals include the records that have no partition."""
         waited = sum(
             count for (topic, _), (count, _) in self._switch.room.failed.copy().items() if topic == name
         )
-        return {"failed": ledger.failed() + waited, "known_partitions": len(tally.placed())}
+        totals = {"queued": ledger.sent() + waited, "failed": ledger.failed() + waited}
+        return totals | {"known_partitions": len(tally.placed())}
 
     def _fell_to_star(self, name: str, tally: Tally) -> int | None:
         """Added up from one reading to the next, so that it does not fall when `*` gets other partitions."""
@@ -89,7 +91,18 @@ class Stats:
         return None if star is None else fallen
 
     def _of_partitions(self, name: str, tally: Tally, ledger: Ledger) -> dict[int, Mapping[str, int]]:
-        return {n: self._of_partition(name, n, queued, ledger) for n, queued in tally.read().items()}
+        unfound = ledger.acknowledged()
+        found = {n: self._of_partition(name, n, queued, ledger) for n, queued in tally.read().items()}
+        unfound -= sum(figures["acknowledged"] for figures in found.values())
+        # Where librdkafka places a topic, as under `install`, only the outcomes tell which partitions it used.
+        for number in range(_MOST_PARTITIONS):
+            if unfound <= 0:
+                break
+            acknowledged, _, failed, _ = ledger.settled(number)
+            if acknowledged and number not in found:
+                found[number] = self._of_partition(name, number, acknowledged + failed, ledger)
+                unfound -= acknowledged
+        return found
 
     def _of_partition(self, name: str, number: int, queued: int, ledger: Ledger) -> Mapping[str, int]:
         figures = {"queued": queued, **dict(zip(_SETTLED, ledger.settled(number), strict=True))}
