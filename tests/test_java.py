@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from partitioners import ConfigError, Producer, create
+from partitioners import ConfigError, SerializingProducer, create
 from tests.support import cases, java
 
 pytestmark = pytest.mark.usefixtures("jdk")
@@ -55,7 +55,7 @@ def in_java(jobs):
 
 def sent_by_python(settings, topic, records):
     partitions = [None] * len(records)
-    with Producer(settings) as producer:
+    with SerializingProducer(settings) as producer:
         for at, (key, value) in enumerate(records):
 
             def note(error, message, at=at):
@@ -69,7 +69,7 @@ def sent_by_python(settings, topic, records):
 def placed_by_python(settings, topic, count, records):
     def place(key, value):
         try:
-            return partitioner.partition(key, count, value=value)
+            return partitioner.partition(cases.key_object(key), count, value=value)
         except ValueError:
             return None
 

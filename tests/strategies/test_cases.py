@@ -28,7 +28,7 @@ def outcome(partitioner, key, value, count):
 def placed(settings, topic, count):
     partitioner = create(settings, topic=topic)
     partitioner.check_count(count)
-    return " ".join(outcome(partitioner, key, value, count) for key, value in cases.RECORDS)
+    return " ".join(outcome(partitioner, cases.key_object(key), value, count) for key, value in cases.RECORDS)
 
 
 @pytest.mark.parametrize("case", cases.GOOD, ids=lambda case: case["name"])

@@ -14,4 +14,9 @@ def _bytes(text):
     return bytes.fromhex(text[4:]) if text.startswith("hex:") else text.encode()
 
 
+def key_object(key):
+    """Under partitioner.read=objects, `partition` takes `bytes` for a serialized key, and refuses it."""
+    return None if key is None else memoryview(key)
+
+
 RECORDS = [(_bytes(key), _bytes(value)) for key, value in _CASES["records"]]

@@ -19,9 +19,10 @@ final class Choice {
 
     private final int stickyBytes;
     private final String rack;
+    private final boolean isPlainJava;
 
     /** {@code given} has the names that follow "partitioner.". {@code topLevel} is null if this is it. */
-    Choice(Object name, Map<String, Object> given, Choice topLevel, String clientRack) {
+    Choice(Object name, Map<String, Object> given, Choice topLevel, Client client) {
         Map<String, Object> settings = new LinkedHashMap<>(given);
         // Kafka's own max.block.ms is what bounds the wait here.
         Object maxBlock = settings.remove("max.block.ms");
@@ -30,13 +31,17 @@ final class Choice {
         kind = Registry.find(name);
         settings.keySet().forEach(kind::refuseUnused);
 
-        var options = new Options(settings);
+        var options = new Options(settings, client);
         strategy = Pins.around(kind.reader.apply(options), options);
         route = options.field("route.by", "key", strategy.namedKeys());
         fixedCount = options.integer("partitions", 1, 0);
         stickyBytes = options.integer("sticky.bytes", 0, DEFAULT_STICKY_BYTES);
         options.refuseUnusedSeparator();
-        rack = keyless.isRackAware && kind.spreadsKeyless ? clientRack : null;
+        isPlainJava = kind.name.equals("java")
+                && route.name.equals("key")
+                && strategy.namedKeys().isEmpty()
+                && !options.readsObjects();
+        rack = keyless.isRackAware && kind.spreadsKeyless ? client.rack : null;
         if ("".equals(rack)) {
             throw new ConfigException("partitioner.rack.aware needs client.rack: the rack that this producer is in");
         }
@@ -50,7 +55,8 @@ final class Choice {
                     + metadata.size() + ". Lower the setting, or grow the topic");
         }
         int partitions = fixedCount > 0 ? fixedCount : metadata.size();
-        return new Placement(route, strategy.over(partitions, new Keyless(metadata, partitions, stickyBytes, rack)));
+        Strategy.Rule rule = strategy.over(partitions, new Keyless(metadata, partitions, stickyBytes, rack));
+        return new Placement(route, rule, partitions, isPlainJava);
     }
 
     /** For a strategy that has its own rule for records with no key. */

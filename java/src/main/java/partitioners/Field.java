@@ -1,10 +1,6 @@
 package partitioners;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
-import java.math.BigInteger;
 import java.util.Arrays;
-import java.util.UUID;
 import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import org.apache.kafka.common.config.ConfigException;
@@ -35,7 +31,8 @@ final class Field {
         String kind = Values.word(parts[0]);
         String argument = parts.length == 2 ? Values.strip(parts[1]) : "";
         if (parts.length == 1 && kind.equals("key")) {
-            return new Field(kind, true, readsObjects ? record -> bytesOf(record.keyObject) : record -> record.key);
+            return new Field(
+                    kind, true, readsObjects ? record -> ObjectBytes.of(record.keyObject) : record -> record.key);
         }
         if (parts.length == 1 && kind.equals("prefix")) return inKey(kind, key -> prefix(key, separator), readsObjects);
         if (kind.equals("skip")) {
@@ -44,16 +41,22 @@ final class Field {
                     key -> key.length < skipped ? null : Arrays.copyOfRange(key, skipped, key.length);
             return inKey("skip:" + skipped, rest, readsObjects);
         }
-        if (kind.equals("json") && !argument.isEmpty()) {
-            // A framed value has always counted as lacking a pin's sub-key, and no record may move.
-            var path = new JsonPath(setting, argument, !setting.equals("partitioner.pins.subkey"));
-            return new Field("json:" + argument, false, record -> path.find(record.value));
+        boolean isOfObject = kind.equals("key") || kind.equals("value");
+        if (!argument.isEmpty() && (kind.equals("json") || isOfObject && readsObjects)) {
+            boolean isOfKey = kind.equals("key");
+            var path = new Path(setting, isOfKey ? "key" : "json", argument);
+            if (readsObjects)
+                return new Field(
+                        path.name, isOfKey, record -> path.inObject(isOfKey ? record.keyObject : record.valueObject));
+            // A split has a place for a value that is not JSON, and framed ones must stay there.
+            boolean skipsFrame = !setting.equals("partitioner.pins.subkey");
+            return new Field(path.name, false, record -> path.inJson(record.value, skipsFrame));
         }
-        String problem = " must be key, prefix, skip:N or json:PATH, not " + Values.quote(given);
+        String problem = " must be " + (readsObjects ? "key:PATH, value:PATH, " : "")
+                + "key, prefix, skip:N or json:PATH, not " + Values.quote(given);
         if (kind.equals("header")) problem += ": Kafka shows a Java partitioner no headers";
         if (kind.equals("call")) problem += ": Java cannot call a Python function";
-        if (kind.equals("key") || kind.equals("value"))
-            problem += ": a path into a Java object needs that object's library";
+        if (isOfObject && !argument.isEmpty()) problem += ". That form needs partitioner.read=objects";
         throw new ConfigException(setting + problem);
     }
 
@@ -86,25 +89,8 @@ final class Field {
 
     private static Field inKey(String name, UnaryOperator<byte[]> cut, boolean readsObjects) {
         return new Field(name, true, record -> {
-            byte[] key = readsObjects ? bytesOf(record.keyObject) : record.key;
+            byte[] key = readsObjects ? ObjectBytes.of(record.keyObject) : record.key;
             return key == null ? null : cut.apply(key);
         });
-    }
-
-    /** What partitioner.read=objects hashes for a key, whatever its serializer. */
-    private static byte[] bytesOf(Object key) {
-        if (key == null || key instanceof byte[]) return (byte[]) key;
-        if (key instanceof Enum) return ((Enum<?>) key).name().getBytes(UTF_8);
-        boolean isWhole = key instanceof Integer
-                || key instanceof Long
-                || key instanceof Short
-                || key instanceof Byte
-                || key instanceof BigInteger;
-        if (isWhole || key instanceof CharSequence || key instanceof Boolean || key instanceof UUID) {
-            return key.toString().getBytes(UTF_8);
-        }
-        throw new IllegalArgumentException(
-                "under partitioner.read=objects a key must be text, bytes, a whole number, a "
-                        + "boolean, a UUID or an enum, not " + Values.quote(key));
     }
 }

@@ -8,6 +8,8 @@ import java.util.function.UnaryOperator;
 final class Framing {
     /** A zero, and a schema's id. */
     static final int SIZE = 5;
+    /** Any other skip:N shows that the key has a layout of the user's own, such as a number and then text. */
+    private static final Set<String> CHECKED = Set.of("key", "prefix", "skip:0", "skip:5");
 
     private final Set<Name> names;
     private final UnaryOperator<byte[]> cut;
@@ -18,14 +20,26 @@ final class Framing {
     }
 
     /** Returns the field, made to throw for such a key. */
-    static Field guard(Field field, Set<Name> names, byte[] separator) {
-        if (!field.isInKey || names.isEmpty()) return field;
+    static Field guard(Field field, Set<Name> names, byte[] separator, Client client) {
+        if (!CHECKED.contains(field.name)
+                || names.stream().allMatch(name -> name == Name.STAR || name.beginsWithZero())) return field;
         var framing = new Framing(names, text -> field.name.equals("prefix") ? Field.prefix(text, separator) : text);
+        boolean cannotMatch = client.framesKeys
+                && !field.name.startsWith("skip")
+                && names.stream().noneMatch(Name::beginsWithZero);
         return new Field(field.name, true, record -> {
             byte[] found = field.find(record);
+            if (cannotMatch && found != null && record.key.length >= SIZE && record.key[0] == 0) throw refusal();
             if (found != null && looksFramed(record.key) && !names.contains(new Name(found))) framing.check(record.key);
             return found;
         });
+    }
+
+    private static IllegalArgumentException refusal() {
+        return new IllegalArgumentException(
+                "this key is in Schema Registry's encoding, so it cannot match the names in "
+                        + "the settings. Set partitioner.read=objects on all writers. "
+                        + "On a topic with records, that moves keys");
     }
 
     /** A Long has eight bytes, and most begin with zeros. */
@@ -49,12 +63,7 @@ final class Framing {
     private void refuseIfNamed(byte[] key, int start, int size) {
         if (size > key.length - start) return;
         byte[] text = cut.apply(Arrays.copyOfRange(key, start, start + size));
-        if (text.length > 0 && names.contains(new Name(text))) {
-            throw new IllegalArgumentException(
-                    "this key holds " + new Name(text) + ", but Schema Registry has framed it, "
-                            + "so it matches no name in the settings. "
-                            + "Set partitioner.read=objects on all of the topic's writers");
-        }
+        if (text.length > 0 && names.contains(new Name(text))) throw refusal();
     }
 
     private static int sizeBeforeQuote(byte[] key, int start) {

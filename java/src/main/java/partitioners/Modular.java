@@ -32,8 +32,6 @@ final class Modular implements Strategy {
     }
 
     private int reduce(byte[] key, int partitions) {
-        int hashed = hash.applyAsInt(key);
-        // The unsigned remainder takes a 64-bit division, which most hashes never need.
-        return hashed >= 0 ? hashed % partitions : Integer.remainderUnsigned(hashed, partitions);
+        return Integer.remainderUnsigned(hash.applyAsInt(key), partitions);
     }
 }

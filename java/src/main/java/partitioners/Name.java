@@ -50,6 +50,10 @@ final class Name implements Comparable<Name> {
         return text.toString();
     }
 
+    boolean beginsWithZero() {
+        return bytes.length > 0 && bytes[0] == 0;
+    }
+
     @Override
     public int compareTo(Name other) {
         int order = Arrays.compareUnsigned(bytes, other.bytes);

@@ -8,17 +8,23 @@ import org.apache.kafka.common.config.ConfigException;
 /** One strategy's settings, by the names that follow "partitioner.". */
 final class Options {
     private final Map<String, Object> settings;
+    private final Client client;
     private final boolean readsObjects;
     private boolean readsPrefix;
 
-    Options(Map<String, Object> settings) {
+    Options(Map<String, Object> settings, Client client) {
+        this.client = client;
         this.settings = settings;
         String read = Values.word(get("read", "bytes"));
         readsObjects = read.equals("objects");
         if (!readsObjects && !read.equals("bytes")) {
             throw new ConfigException(
-                    "partitioner.read must be bytes or objects, not " + Values.quote(settings.get("read")));
+                    "partitioner.read must be 'bytes' or 'objects', not " + Values.quote(settings.get("read")));
         }
+    }
+
+    boolean readsObjects() {
+        return readsObjects;
     }
 
     boolean has(String setting) {
@@ -41,7 +47,7 @@ final class Options {
     /** Reads a field whose bytes are looked up among these names. */
     Field field(String setting, String otherwise, Set<Name> names) {
         Field field = field(setting, otherwise);
-        return readsObjects ? field : Framing.guard(field, names, separator());
+        return readsObjects ? field : Framing.guard(field, names, separator(), client);
     }
 
     private Field field(String setting, String otherwise) {

@@ -8,7 +8,6 @@ import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Pattern;
 import org.apache.kafka.common.config.ConfigException;
@@ -19,7 +18,7 @@ final class Settings {
     /** Stands for "partitioner" itself among the names that follow "partitioner.". */
     private static final String STRATEGY = null;
 
-    private final String rack;
+    private final Client client;
     private final Choice topLevel;
     private final Map<String, Choice> byName = new HashMap<>();
     private final Map<Pattern, Choice> byPattern = new LinkedHashMap<>();
@@ -34,8 +33,8 @@ final class Settings {
                             + "with no partitioner.class. Remove one of the two");
         }
         Object topics = ours.remove("topics");
-        rack = Values.strip(Objects.toString(config.get("client.rack"), ""));
-        topLevel = new Choice(ours.remove(STRATEGY), ours, null, rack);
+        client = new Client(config);
+        topLevel = new Choice(ours.remove(STRATEGY), ours, null, client);
 
         boolean anySpreads = topLevel.kind.spreadsKeyless;
         for (var entry : Topics.entries(topics == null ? "" : topics).entrySet()) {
@@ -74,7 +73,7 @@ final class Settings {
                         + "Only 'partitioner' and the settings that begin with 'partitioner.' can");
             }
             if (ours.containsKey("topics")) throw new ConfigException("partitioner.topics cannot be nested");
-            var choice = new Choice(ours.remove(STRATEGY), ours, topLevel, rack);
+            var choice = new Choice(ours.remove(STRATEGY), ours, topLevel, client);
             if (!choice.kind.spreadsKeyless) choice.refuseKeylessSettings();
             return choice;
         } catch (ConfigException error) {

@@ -44,7 +44,7 @@ public final class SettingsPartitioner implements Partitioner {
         View current = view;
         if (current == null) throw new IllegalStateException("call configure before partition");
         if (current.cluster != cluster) view = current = new View(current.settings, cluster);
-        return current.placementOf(topic).place(new Outgoing(key, keyBytes, value, valueBytes));
+        return current.placementOf(topic).place(key, keyBytes, value, valueBytes);
     }
 
     @Override

@@ -3,6 +3,7 @@ package partitioners;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.toList;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static partitioners.Fixtures.cluster;
@@ -18,6 +19,7 @@ import java.util.TreeMap;
 import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
+import java.util.function.ToIntBiFunction;
 import java.util.logging.Logger;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.producer.ProducerConfig;
@@ -36,12 +38,14 @@ class SettingsPartitionerTest {
     @Test
     void javaIsKafkasOwnPlacementEvenWhereThereIsNoLeader() {
         var partitioner = configured(Map.of("partitioner", "java"));
-        Cluster halfDown = cluster(TOPIC, 997, partition -> partition % 2 == 0 ? null : "a");
         var random = new Random(1);
-        for (int number = 0; number < 10_000; number++) {
-            byte[] key = new byte[number % 70];
-            random.nextBytes(key);
-            assertEquals(BuiltInPartitioner.partitionForKey(key, 997), place(partitioner, key, null, halfDown));
+        for (int count : new int[] {1, 2, 3, 7, 12, 64, 65, 997, 4095, 65_537}) {
+            Cluster halfDown = cluster(TOPIC, count, partition -> partition % 2 == 0 ? null : "a");
+            for (int number = 0; number < 10_000; number++) {
+                byte[] key = new byte[number % 70];
+                random.nextBytes(key);
+                assertEquals(BuiltInPartitioner.partitionForKey(key, count), place(partitioner, key, null, halfDown));
+            }
         }
     }
 
@@ -134,6 +138,45 @@ class SettingsPartitionerTest {
                 text));
         assertThrows(
                 IllegalArgumentException.class, () -> partitioner.partition(TOPIC, 1.5, framed, null, null, large));
+    }
+
+    @Test
+    void aPathReadsMapsAndListsAndRefusesOtherObjects() {
+        var split = configured(Map.of(
+                "partitioner",
+                "java",
+                "partitioner.read",
+                "objects",
+                "partitioner.route.by",
+                "key:id",
+                "partitioner.pins",
+                "acme=2-11",
+                "partitioner.pins.subkey",
+                "value:users.1.7"));
+        ToIntBiFunction<Object, Object> place =
+                (key, value) -> split.partition(TOPIC, key, WHOLE_TURN, value, WHOLE_TURN, TWELVE);
+        assertEquals(
+                BuiltInPartitioner.partitionForKey("42".getBytes(UTF_8), 12),
+                place.applyAsInt(Map.of("id", 42L), null));
+
+        Map<String, String> acme = Map.of("id", "acme");
+        int asJson = place.applyAsInt(acme, "{\"users\": [0, {\"7\": \"ann\"}]}");
+        assertNotEquals(2, asJson);
+        assertEquals(asJson, place.applyAsInt(acme, Map.of("users", List.of(0, Map.of(7, "ann")))));
+        assertEquals(2, place.applyAsInt(acme, Map.of("users", List.of())));
+        assertThrows(IllegalArgumentException.class, () -> place.applyAsInt(acme, new Object()));
+    }
+
+    @Test
+    void underARegistrysSerializerEvenAKeyAsShortAsALongIsRefused() {
+        byte[] avro = {0, 0, 0, 0, 1, 4, 'B', 'J'};
+        Map<String, Object> settings =
+                new TreeMap<>(Map.of("partitioner", "region", "partitioner.regions", "BJ=0-10; *"));
+        assertEquals(11, place(configured(settings), avro, null, TWELVE));
+        settings.put("key.serializer", "io.confluent.kafka.serializers.KafkaAvroSerializer");
+        var refusal =
+                assertThrows(IllegalArgumentException.class, () -> place(configured(settings), avro, null, TWELVE));
+        assertTrue(refusal.getMessage().contains("partitioner.read=objects"));
     }
 
     @Test
