@@ -8,7 +8,7 @@ import partitioners
 from benchmarks.workloads import uuid_keys
 from tests.support import registry
 
-KEYS = uuid_keys(2_000)
+KEYS = [key.decode() for key in uuid_keys(2_000)]
 STOCK = "stock `SerializingProducer`"
 
 

@@ -30,6 +30,12 @@ def test_a_topic_that_objects_wrote(stage):
     assert stage.apply(OBJECTS, force=True).status == "stored"
 
 
+def test_a_plan_survives_a_key_that_is_there_both_framed_and_plain():
+    keys = [b"acme"] * 500 + [registry.serialized(registry.avro(), "acme")] * 400 + KEYS
+    with analysis.KeyCounts.of(keys) as counts:
+        assert sum(analysis.plan(counts, 12).strategies["java"].load) == len(keys)
+
+
 def test_a_managed_topic_changes_to_objects(stage, monkeypatch):
     monkeypatch.setattr(strangers, "WATCH", 0)
     managed = {"partitioner": "managed"}

@@ -63,6 +63,8 @@ def test_keys_that_are_placed_rightly_stay_where_they_are():
     )
     assert own_layout.partition(keys.int32(7) + b"5123", 12) == confluent_kafka.murmur2(b"5123", 12)
     assert own_layout.partition(keys.int32(7) + b"5\x03123", 12) == confluent_kafka.murmur2(b"5\x03123", 12)
+    binary = create({"partitioner": "java", "partitioner.pins": "hex:ff=3"})
+    assert binary.partition(bytes(8) + b"\x01\xff", 12) == confluent_kafka.murmur2(bytes(8) + b"\x01\xff", 12)
     for field, name in (("key", framed), ("skip:5", framed[5:]), ("skip:6", b"BJ:1")):
         pins = {"partitioner.pins": {name: 11, b"BJ:1": 11}, "partitioner.route.by": field}
         assert create({"partitioner": "java"} | pins).partition(framed, 12) == 11

@@ -6,6 +6,7 @@ import numpy as np
 
 from partitioners.analysis.counts import KeyCounts
 from partitioners.analysis.text import as_name
+from partitioners.errors import ConfigError
 from partitioners.strategies import create
 
 #: How many of the heaviest keys are placed one by one. The rest are taken to fall evenly.
@@ -32,7 +33,10 @@ def isolation(head: list[tuple[bytes, int]], records: int, partitions: int) -> d
             "partitioner.hot.mode": "isolate",
             "partitioner.hot.keys": entries,
         }
-        loads = np.bincount(create(settings).partition_many(keys, partitions), counts, partitions)
+        try:
+            loads = np.bincount(create(settings).partition_many(keys, partitions), counts, partitions)
+        except ConfigError:  # the topic has this key both as text and in Schema Registry's encoding
+            break
         loads[np.setdiff1d(range(partitions), list(reserved.values()))] += tail / (partitions - len(reserved))
         if loads.max() < least * WORTHWHILE:
             best, least = settings, loads.max()

@@ -36,7 +36,14 @@ class Naming:
 def check_for(namings: Iterable[Naming]) -> FrameCheck | None:
     check = None
     for naming in namings:
-        is_for_frames = all(name.startswith(b"\0") for name in naming.names)
-        if naming.field.name in _CHECKED and not is_for_frames:
+        # Whoever lists a binary name has written the names for the bytes as they are.
+        if naming.field.name in _CHECKED and all(map(_is_text, naming.names)):
             check = FrameCheck(naming.field, naming.names, naming.complaint, check)
     return check
+
+
+def _is_text(name: bytes) -> bool:
+    try:
+        return all(character >= " " for character in name.decode())
+    except UnicodeDecodeError:
+        return False
