@@ -24,7 +24,7 @@ def test_a_topic_that_objects_wrote(stage):
     with pytest.raises(ValueError, match="only bytes are analysed"):
         analysis.plan_topic(stage.topic, stage.servers | OBJECTS)
     growth = analysis.plan_growth(stage.topic, 8, stage.servers | OBJECTS)
-    assert (growth.moved, growth.disagreeing) == (None, [])
+    assert (growth.sampled, growth.moved) == (len(KEYS), None)
     with pytest.raises(ValueError, match=r"reads objects.*--force"):
         stage.apply(OBJECTS)
     assert stage.apply(OBJECTS, force=True).status == "stored"
