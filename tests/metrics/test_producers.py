@@ -210,3 +210,13 @@ def test_held_records_show_and_count_as_failed_when_purged(broker, registry, scr
         producer.purge()
     assert (page.total("producer_held_records"), page.total("producer_undelivered_records")) == (2, 3)
     assert (scrape().total("producer_held_records"), scrape().total(FAILED)) == (0, 3)
+
+
+def test_what_fell_to_the_star_stays_counted_when_the_star_moves(connect, registry, scrape, monkeypatch):
+    producer = connect({"partitioner": "region", "partitioner.regions": "BJ=0-10; *"})
+    metrics.prometheus(producer, registry=registry)
+    deliver(producer, "orders", ["NY:1"] * 5 + ["BJ:1"] * 100)
+    assert scrape().total("producer_fallback_records_total") == 5
+    monkeypatch.setattr(Stats, "_describe", lambda *_: ("null", list(range(11))))  # as a managed change may
+    deliver(producer, "orders", ["BJ:1"] * 2)
+    assert scrape().total("producer_fallback_records_total") == 7

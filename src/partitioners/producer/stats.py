@@ -94,7 +94,7 @@ class Stats:
         unfound = ledger.acknowledged()
         found = {n: self._of_partition(name, n, queued, ledger) for n, queued in tally.read().items()}
         unfound -= sum(figures["acknowledged"] for figures in found.values())
-        # Where librdkafka places a topic, as under `install`, only the outcomes tell which partitions it used.
+        # Where librdkafka places a topic, as under `install`, only the outcomes name its partitions.
         for number in range(_MOST_PARTITIONS):
             if unfound <= 0:
                 break
