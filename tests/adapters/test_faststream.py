@@ -81,7 +81,9 @@ def test_a_batch_fails_if_any_partition_does(play, broker):
 def test_bad_arguments_fail_at_construction(play):
     *errors, accepted = play("refuse")
     assert accepted is None
-    for error, cure in zip(errors, ["enable_idempotence=False", "Producer", "java", "without"], strict=True):
+    for error, cure in zip(
+        errors, ["enable_idempotence=False", "Producer", "Serializing", "java", "without"], strict=True
+    ):
         assert error.startswith("ConfigError")
         assert cure in error
 

@@ -90,6 +90,7 @@ async def refuse():
     for options in (
         {"acks": 1},
         {"partitioner": "managed"},
+        {"partitioner": {"partitioner": "java", "partitioner.read": "objects"}},
         {"partitioner": "jvaa"},
         {"partitioner": for_aiokafka("java")},
         {"acks": 1, "enable_idempotence": False},

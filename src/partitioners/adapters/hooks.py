@@ -59,8 +59,7 @@ def framework_settings(framework: str, spec: Spec) -> Settings:
             f"for {framework}, give partitioner= the settings themselves, without for_aiokafka()"
         )
     settings = Settings(spec)
-    for choice in settings.choices:
-        choice.refuse_if_managed()
+    _refuse_unseen(framework, settings, kinds=())
     warn_unsteered(framework, settings.choices)
     return settings
 
@@ -87,6 +86,7 @@ def key_hook(client: str, settings: Settings) -> "KeyHook[Strategy]":
 def _refuse_unseen(client: str, settings: Settings, kinds: Collection[str]) -> None:
     for choice in settings.choices:
         choice.refuse_if_managed()
+        choice.refuse_if_reads_objects(client)
         for setting, field in choice.fields.items():
             kind = field.name.partition(":")[0]
             if kind in kinds:
