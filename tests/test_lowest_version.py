@@ -23,7 +23,8 @@ def lowest_declared():
 
 
 @pytest.mark.parametrize(
-    "paths", [pytest.param([path], marks=[pytest.mark.slow, pytest.mark.timeout(1800)], id=path) for path in WIDE]
+    "paths",
+    [pytest.param([path], marks=[pytest.mark.slow, pytest.mark.timeout(1800)], id=path) for path in WIDE]
     + [pytest.param(CORE, id="core")],
 )
 def test_on_the_lowest_confluent_kafka(paths):

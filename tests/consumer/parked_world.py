@@ -9,9 +9,8 @@ from concurrent.futures import Future
 from itertools import pairwise
 from types import SimpleNamespace
 
-from confluent_kafka import Message
-
 from partitioners._native.schedule.scheduler import Scheduler
+from partitioners._native.send.backports import new_message
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Fenced
 from partitioners.consumer.park_desk import Desk
@@ -112,7 +111,7 @@ class Member:
         """A letter whose answer is lost is stored again."""
         if self.outbox:
             key, value, headers = self.outbox[0] if self.chance.random() < 0.1 else self.outbox.popleft()
-            message = Message(key=key, value=value, headers=headers)
+            message = new_message(key=key, value=value, headers=headers)
             self.world.log.append((entry_in("group", message), message))
 
     def do_task(self):
@@ -131,7 +130,7 @@ class Member:
                 ):
                     break
                 where = {"topic": "t", "partition": partition.number, "offset": partition.position}
-                message = Message(**where, key=key, value=b"%d" % number, timestamp=(1, 1))
+                message = new_message(**where, key=key, value=b"%d" % number, timestamp=(1, 1))
                 self.scheduler.add(partition, partition.position, message, key)
                 partition.position += 1
 

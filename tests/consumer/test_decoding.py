@@ -7,11 +7,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from confluent_kafka import Message
 from confluent_kafka.schema_registry import AsyncSchemaRegistryClient, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AsyncAvroDeserializer, AvroDeserializer
 from confluent_kafka.serialization import StringDeserializer
 
+from partitioners._native.send.backports import new_message
 from partitioners.consumer import OrderedConsumer, Reject, SqlStore
 from partitioners.consumer.decoding import Decoder, RegistryUnavailable
 from partitioners.errors import ConfigError
@@ -50,7 +50,7 @@ def registry():
 
 
 def decode(deserializer, data):
-    message = Message(topic="payments", value=data)
+    message = new_message(topic="payments", value=data)
     Decoder({"value": deserializer}).decode(message)
     return message.value()
 
@@ -185,12 +185,12 @@ def test_a_new_schemas_look_up_leaves_the_loop_free_and_a_known_one_takes_no_thr
     async def main():
         handler = Decoder({"value": deserializer}).before(nothing)
         for _ in range(200):
-            await handler(Message(topic="t", value=PAYMENT))
+            await handler(new_message(topic="t", value=PAYMENT))
         assert (threads[0] is threading.current_thread(), threading.current_thread() in threads) == (
             False,
             True,
         )
-        looking_up = asyncio.create_task(handler(message := Message(topic="t", value=b"\0\0\0\0\x08")))
+        looking_up = asyncio.create_task(handler(message := new_message(topic="t", value=b"\0\0\0\0\x08")))
         await asyncio.to_thread(wait_until, lambda: len(threads) > 200)
         answer.set()
         await looking_up

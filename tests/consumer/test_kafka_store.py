@@ -11,10 +11,11 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from partitioners import ConfigError, Producer, admin
 from partitioners._native.schedule.scheduler import Scheduler
+from partitioners._native.send.backports import new_message
 from partitioners.consumer import KafkaStore, OrderedConsumer, Reject, kafka_store_commits, kafka_store_writer
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import Revoked
@@ -352,7 +353,7 @@ def test_after_a_cut_log_only_the_output_that_the_new_start_passes_is_owed():
     outbox = Outbox(backlog := Backlog(Scheduler(), 4, 1000), routes)
     outbox.owner = old = Partition("orders", 0, Checkpoint(0))
     for offset in range(4):
-        with outbox.attempt(old, [Message("orders", 0, offset)]) as attempt:
+        with outbox.attempt(old, [new_message("orders", 0, offset)]) as attempt:
             attempt.produce("payments", b"due")
         outbox.keep(old, attempt)
     assert backlog.is_full

@@ -1,4 +1,3 @@
-from confluent_kafka import Message
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -6,10 +5,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from partitioners._native.schedule.queues import Queue
 from partitioners._native.schedule.scheduler import Scheduler
 from partitioners._native.schedule.tracker import OffsetTracker
+from partitioners._native.send.backports import new_message
 
 
 def add(scheduler, queue, offset, key, partition=0):
-    scheduler.add(queue, offset, Message("t", partition, offset, None, bytes(10)), key)
+    scheduler.add(queue, offset, new_message("t", partition, offset, None, bytes(10)), key)
 
 
 def records(job):
@@ -132,7 +132,7 @@ def test_a_marker_behind_the_overflow_is_passed_in_the_end():
 
 def test_long_chains_are_freed_without_recursion():
     for keys in (1, 10**6):
-        scheduler, queue, message = Scheduler(), Queue(OffsetTracker(0)), Message("t", 0, 0)
+        scheduler, queue, message = Scheduler(), Queue(OffsetTracker(0)), new_message("t", 0, 0)
         for offset in range(500_000):
             scheduler.add(queue, offset, message, offset % keys)
         scheduler.drop(queue)

@@ -37,8 +37,8 @@ def test_java_and_python_agree_on_one_topic(broker):
     records = read_all(broker.bootstrap, topic)
     assert len(records) == 2 * len(KEYS)
     assert all(len(partitions) == 1 for partitions in partitions_by_key(records).values())
-    with confluent_kafka.Producer({"bootstrap.servers": broker.bootstrap}) as stock:
-        assert deliver(stock, topic, SOME) != from_java[: len(SOME)]
+    stock = confluent_kafka.Producer({"bootstrap.servers": broker.bootstrap})
+    assert deliver(stock, topic, SOME) != from_java[: len(SOME)]
 
 
 def test_growth_is_followed_unless_the_count_is_pinned(broker):

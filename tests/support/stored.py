@@ -8,8 +8,8 @@ from concurrent.futures import Future
 
 import pytest
 import sqlalchemy as sa
-from confluent_kafka import Message
 
+from partitioners._native.send.backports import new_message
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.partition import Partition
 
@@ -66,7 +66,7 @@ class Owner:
                 connection.exec_driver_sql(f"INSERT INTO effects VALUES ('{self.name}', {message.offset()})")
             then(connection)
 
-        given = self.name, self.partition, [Message(offset=offset) for offset in offsets], None
+        given = self.name, self.partition, [new_message(offset=offset) for offset in offsets], None
         if isinstance(self.store.engine, sa.Engine):
             return self.store.handle(*given, lambda fresh, connection: write(connection, fresh))
         work = self.store.handle_async(*given, lambda fresh, connection: connection.run_sync(write, fresh))

@@ -52,8 +52,8 @@ cdef void replace(PyObject** field, value) noexcept:
 
 
 def _old_message(
-    topic, int32_t partition, int64_t offset=-1, key=None, value=None, *, headers=None, error=None,
-    timestamp=(0, 0), double latency=-1, int32_t leader_epoch=-1,
+    topic=None, int32_t partition=-1, int64_t offset=-1, key=None, value=None, *, headers=None,
+    error=None, timestamp=(0, 0), double latency=-1, int32_t leader_epoch=-1,
 ):
     message = PyType_GenericAlloc(<PyTypeObject*>Message, 0)
     cdef OldMessage* raw = <OldMessage*><PyObject*>message
