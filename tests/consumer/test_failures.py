@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from partitioners import ConfigError
+from partitioners._native.send.backports import reset_message
 from partitioners.consumer import (
     HandlerCancelled,
     HandlerTimeout,
@@ -180,7 +181,7 @@ def test_each_attempt_and_the_dead_letter_get_the_record_as_it_came(new_topic, b
         message.headers().append(("mine", object()))
         message.set_value({"parsed": True})
         message.set_key(7)
-        message.set_topic("other")
+        reset_message(message, "other")
         raise RuntimeError
 
     topic.consumer(handler, dead_letter=dead, **QUICK).run(until_end=True)

@@ -42,6 +42,8 @@ class Player:
         self._cluster, self._started, self._caller = cluster, time.time(), threading.current_thread()
         self.reports = defaultdict(list)
         config = _SETTINGS | {"bootstrap.servers": cluster.bootstrap_servers} | self._with_callbacks(settings)
+        if not hasattr(kind, "close"):  # the stock class of confluent-kafka 2.12
+            kind = type(kind.__name__, (kind,), {"close": lambda producer: producer.flush() == 0})
         self._producer = kind(config)
 
     def warm_up(self):
