@@ -88,6 +88,16 @@ def test_a_serializing_producer_is_placed_by_the_serialized_key(config):
     assert producer.produce_batch("orders", [{"key": b"a", "value": b"v"}]) == 1
 
 
+def test_a_serializing_producers_objects_can_be_read(config):
+    by_object = {"partitioner.topics": {"orders": {"partitioner": "java", "partitioner.read": "objects"}}}
+    config |= {"key.serializer": lambda key, context: b"framed:" + key.encode()}
+    keys, stock = [key.decode() for key in KEYS], confluent_kafka.SerializingProducer(config)
+    with install(by_object):
+        producer = confluent_kafka.SerializingProducer(config)
+    assert deliver(producer, "orders", keys) == JAVA != deliver(stock, "orders", keys)
+    assert deliver(producer, "bills", keys) == deliver(stock, "bills", keys)
+
+
 def test_the_stock_asyncio_producer_is_placed_too(config):
     async def send(topic):
         producer = AIOProducer(config)
@@ -136,12 +146,20 @@ def test_other_topics_do_not_wait_for_a_broker(cluster, config):
     assert producer.close(timeout=0) == 1
 
 
-def test_a_partitioner_for_all_topics_spares_those_that_hold_a_frameworks_state(cluster, config):
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("java", CRC),
+        ({"partitioner.topics": {"^.*orders": "java"}}, CRC),
+        ({"partitioner.topics": {"^.*orders": "java", "^repartition__shop": "java"}}, JAVA),
+    ],
+)
+def test_the_topics_of_a_frameworks_state_move_only_if_spelled_out(cluster, config, settings, expected):
     cluster.create_topic("repartition__shop--orders--user", 12)
-    with install("java"):
+    with install(settings):
         producer = ImportedEarlier(config)
     assert deliver(producer, "orders", KEYS) == JAVA
-    assert deliver(producer, "repartition__shop--orders--user", KEYS) == CRC
+    assert deliver(producer, "repartition__shop--orders--user", KEYS) == expected
 
 
 def test_our_own_clients_keep_their_settings(config, connect):

@@ -72,7 +72,7 @@ def test_a_named_topic_moves_and_the_state_stays(python, broker, tmp_path, guara
 
 def test_the_manuals_example_runs(python, broker, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
-    [example] = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    [example] = re.findall(r"^```python quix\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     topic = broker.create_topic(12)
     example = example.replace("localhost:9092", broker.bootstrap).replace('"orders"', f'"{topic}"')
     subprocess.run([python, "-c", example], cwd=tmp_path, check=True, timeout=200)

@@ -12,12 +12,17 @@ def pytest_report_header():
 
 
 def pytest_collection_modifyitems(config, items):
-    """Its embedded cluster cannot name a controller, without which no client can ask it for racks."""
+    left_out = []
+    # Its embedded cluster cannot name a controller, without which no client can ask it for racks.
     if not hasattr(library := librdkafka.library(), "rd_kafka_mock_set_controller_id"):
         library.rd_kafka_mock_set_controller_id = lambda *arguments: 0
-        left_out = [item for item in items if "striped" in item.fixturenames and "rack" in item.name]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if item not in left_out]
+        left_out += [item for item in items if "striped" in item.fixturenames and "rack" in item.name]
+    if not hasattr(confluent_kafka.Producer, "close"):  # so there is nothing to compare ours with
+        left_out += [
+            item for item in items if item.name == "test_a_fork_and_then_a_close_from_another_thread"
+        ]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def _from_librdkafka(name):

@@ -57,6 +57,13 @@ class Overlay(Settings):
                 self._places[topic] = found
         return found
 
+    def entries_for(self, topic: str) -> list[str]:
+        """A pattern reaches a framework's own topic only if it spells out how their names begin."""
+        entries = super().entries_for(topic)
+        if topic.startswith(_FRAMEWORKS_OWN):
+            return [entry for entry in entries if entry.removeprefix("^").startswith(_FRAMEWORKS_OWN)]
+        return entries
+
     def choice_for(self, topic: str | None) -> Choice:
         if topic and not self.places(topic):
             raise ConfigError(

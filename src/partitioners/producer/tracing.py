@@ -43,18 +43,15 @@ class _Annotating(cimpl.Producer):
 
     def produce(self, topic: str, value: Any = None, **more: Any) -> None:  # type: ignore[override]
         cimpl.Producer.produce(self, topic, value, **more)
-        if (partition := more.get("partition", -1)) >= 0 and (span := _span_of(more.get("headers"))):
+        if (partition := more.get("partition", -1)) >= 0 and (span := _producer_span()):
             span.set_attribute(_PARTITION_ID, str(operator.index(partition)))
 
 
-def _span_of(headers: Any) -> Any:
-    """Return the current span if it is this record's. A held record may leave during another's call."""
+def _producer_span() -> Any:
+    """A held record leaves in the context that it came with, so the current span is never another's."""
     trace = sys.modules["opentelemetry.trace"]
     span = trace.get_current_span()
-    if not span.is_recording() or getattr(span, "kind", None) is not trace.SpanKind.PRODUCER:
-        return None
-    parent = dict(headers or ()).get("traceparent")
-    return span if parent is None or f"{span.get_span_context().span_id:016x}" in str(parent) else None
+    return span if span.is_recording() and getattr(span, "kind", None) is trace.SpanKind.PRODUCER else None
 
 
 def proxy_class() -> type | None:
