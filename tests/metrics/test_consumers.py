@@ -6,7 +6,6 @@ import pytest
 
 from partitioners import metrics
 from partitioners.consumer import OrderedConsumer, Reject, RetryAfter
-from partitioners.consumer.errors import Rebalanced
 from partitioners.metrics import figures
 from tests.support.broker import wait_until
 from tests.support.scraping import promtool
@@ -39,9 +38,6 @@ def test_counts_add_up_over_runs_and_outlive_the_consumer(new_topic, broker, reg
     consumer.run(until_end=True)
     ref = weakref.ref(consumer)
     del consumer
-    # confluent-kafka never frees what a rebalance callback raises, and its traceback leads to the consumer.
-    for leaked in (each for each in gc.get_objects() if type(each) is Rebalanced):
-        leaked.__traceback__ = None
     gc.collect()
     page = scrape()
     assert (ref(), page.total(HANDLED), page.total("consumer_dead_records_total")) == (None, 4, 1)

@@ -223,7 +223,9 @@ class Session:
         try:
             is_starved = not self._scheduler.turns and self._scheduler.jobs_out < self._options.workers
             return self._intake.poll(timeout, starved=is_starved)
-        except Rebalanced:
+        except Rebalanced as leaked:
+            # confluent-kafka never frees what a callback raises, and the traceback would keep us alive.
+            leaked.__traceback__ = None
             return True
         finally:
             self._membership.is_polling = False
