@@ -98,6 +98,7 @@ final class Settings {
                 throw new ConfigException("'partitioner_cb' is not a setting. Name a strategy with 'partitioner'");
             if (!seen.add(name))
                 throw new ConfigException(Values.quote(name) + " is given twice, in different letter case or spacing");
+            Values.refuseGarbled(Values.quote(name), value);
             ours.put(name.equals("partitioner") ? STRATEGY : name.substring("partitioner.".length()), value);
         }
         return ours;

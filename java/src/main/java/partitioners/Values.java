@@ -1,5 +1,8 @@
 package partitioners;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.math.BigDecimal;
 import java.util.Collection;
 import java.util.Comparator;
@@ -68,6 +71,15 @@ final class Values {
         if (List.of("true", "t", "1").contains(word(value))) return true;
         if (List.of("false", "f", "0").contains(word(value))) return false;
         throw new ConfigException(setting + " must be true or false, not " + quote(value));
+    }
+
+    /** Properties.load(InputStream) reads UTF-8 as ISO 8859-1, after which a name would match no key, in silence. */
+    static void refuseGarbled(String setting, Object value) {
+        if (!(value instanceof String) || !ISO_8859_1.newEncoder().canEncode((String) value)) return;
+        String meant = new String(((String) value).getBytes(ISO_8859_1), UTF_8);
+        if (meant.equals(value) || meant.indexOf('\ufffd') >= 0) return;
+        throw new ConfigException(setting + " looks like " + quote(meant) + " read as ISO 8859-1. "
+                + "Load the file as UTF-8, or write the name as hex:");
     }
 
     /** Shows a user's value in a message: escaped, and cut if it is long. */

@@ -9,10 +9,12 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import static partitioners.Fixtures.cluster;
 import static partitioners.Fixtures.configured;
 
+import java.io.ByteArrayInputStream;
 import java.time.DayOfWeek;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.Random;
 import java.util.Set;
 import java.util.TreeMap;
@@ -202,6 +204,17 @@ class SettingsPartitionerTest {
                 config.unused().stream()
                         .filter(name -> name.contains("artitioner"))
                         .collect(toList()));
+    }
+
+    @Test
+    void aFileThatWasReadInTheWrongEncodingIsRefused() throws Exception {
+        var file = new Properties();
+        file.load(new ByteArrayInputStream("partitioner.pins=北京=3".getBytes(UTF_8)));
+        assertRefused(
+                "'北京=3' read as ISO 8859-1",
+                Map.of("partitioner", "java", "partitioner.pins", file.get("partitioner.pins")));
+        var latin = configured(Map.of("partitioner", "java", "partitioner.pins", "Zürich=3"));
+        assertEquals(3, place(latin, "Zürich".getBytes(UTF_8), null, TWELVE));
     }
 
     @Test
