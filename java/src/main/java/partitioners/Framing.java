@@ -21,8 +21,9 @@ final class Framing {
 
     /** Returns the field, made to throw for such a key. */
     static Field guard(Field field, Set<Name> names, byte[] separator, Client client) {
-        if (!CHECKED.contains(field.name)
-                || names.stream().allMatch(name -> name == Name.STAR || name.beginsWithZero())) return field;
+        if (!CHECKED.contains(field.name) || names.stream().allMatch(name -> name == Name.STAR)) return field;
+        // Whoever lists a binary name has written the names for the bytes as they are.
+        boolean areText = names.stream().allMatch(Name::isText);
         var framing = new Framing(names, text -> field.name.equals("prefix") ? Field.prefix(text, separator) : text);
         boolean cannotMatch = client.framesKeys
                 && !field.name.startsWith("skip")
@@ -30,7 +31,9 @@ final class Framing {
         return new Field(field.name, true, record -> {
             byte[] found = field.find(record);
             if (cannotMatch && found != null && record.key.length >= SIZE && record.key[0] == 0) throw refusal();
-            if (found != null && looksFramed(record.key) && !names.contains(new Name(found))) framing.check(record.key);
+            if (areText && found != null && looksFramed(record.key) && !names.contains(new Name(found))) {
+                framing.check(record.key);
+            }
             return found;
         });
     }

@@ -50,6 +50,11 @@ final class Name implements Comparable<Name> {
         return text.toString();
     }
 
+    boolean isText() {
+        String text = new String(bytes, UTF_8);
+        return Arrays.equals(text.getBytes(UTF_8), bytes) && text.chars().allMatch(each -> each >= ' ');
+    }
+
     boolean beginsWithZero() {
         return bytes.length > 0 && bytes[0] == 0;
     }
