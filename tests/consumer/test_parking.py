@@ -235,7 +235,6 @@ def test_foreign_records_are_reported_and_a_later_version_stops_the_run(new_topi
     assert [error.split(" of the park topic")[0] for error in errors] == [f"offset {n}" for n in range(5)]
     producer.produce(park, headers=[group, ("partitioners.park", '{"version":2}')])
     producer.flush()
-    producer.close()
     with pytest.raises(TooNew, match="Upgrade"):
         topic.drain(park=park)
 

@@ -18,6 +18,7 @@ from partitioners.errors import ConfigError, reason_for
 
 _ASSIGN_PATIENCE = 60.0
 _REJOIN_AFTER_FENCE = 3.0
+_Step = Callable[[list[TopicPartition]], None]
 
 
 class Membership:
@@ -39,13 +40,15 @@ class Membership:
         self._rejoin_at: float | None = None
         #: An outage kept the latest assignment from being opened.
         self._is_unopened = False
+        #: The running rebalance callback has told librdkafka what to read.
+        self._has_answered = False
 
     def join(self) -> None:
         self._client.subscribe(
             self._options.topics,
-            on_assign=self._guarded(self._on_assign),
-            on_revoke=self._guarded(functools.partial(self._on_revoke, commit=True)),
-            on_lost=self._guarded(functools.partial(self._on_revoke, commit=False)),
+            on_assign=self._guarded(self._on_assign, self._accept),
+            on_revoke=self._guarded(functools.partial(self._on_revoke, commit=True), self._give_up),
+            on_lost=self._guarded(functools.partial(self._on_revoke, commit=False), self._give_up),
         )
 
     def rejoin_if_needed(self, now: float) -> None:
@@ -88,6 +91,7 @@ class Membership:
                 raise
             self._options.report(error)
             log.warning("no assigned partition could be opened, so the consumer joins its group again")
+            self._has_answered = True
             self._assignment.take([], {})
             self._set_aside(set(places))
             self._is_unopened = True
@@ -96,6 +100,7 @@ class Membership:
             return
         if self._ends is not None:
             self._ends.on_assign(opened)
+        self._has_answered = True
         self._assignment.take(opened, outlooks)
         self._set_aside(set(places) - {partition.place for partition in opened})
         if not opened:  # a topic of ours may have grown, with the new partitions going to others
@@ -118,8 +123,18 @@ class Membership:
         is_fatal = isinstance(error, KafkaException) and error.args[0].fatal()
         return not (self._stopping.is_asked or is_fatal or isinstance(error, ConfigError))
 
-    def _guarded(self, callback: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
+    def _accept(self, assigned: list[TopicPartition]) -> None:
+        (self._client.incremental_assign if self._options.is_incremental else self._client.assign)(assigned)
+
+    def _give_up(self, revoked: list[TopicPartition]) -> None:
+        if self._options.is_incremental:
+            self._client.incremental_unassign(revoked)
+        else:
+            self._client.unassign()
+
+    def _guarded(self, callback: _Step, answer: _Step) -> Callable[..., None]:
         def guarded(client: Consumer, partitions: list[TopicPartition]) -> None:
+            self._has_answered = False
             try:
                 # librdkafka has paused those that we keep, which can swallow its word that one has failed.
                 for partition in self._assignment.partitions.values():
@@ -128,6 +143,9 @@ class Membership:
             except BaseException as error:
                 self._stopping.fail(error)
             if self.is_polling:
+                # confluent-kafka would answer for us, and in 2.12 the poll would then go on all the same.
+                if not self._has_answered:
+                    answer(partitions)
                 raise Rebalanced
 
         return guarded
