@@ -30,7 +30,9 @@ def lowest_declared():
 def test_on_the_lowest_confluent_kafka(paths):
     version = lowest_declared()
     ask = "import confluent_kafka as k; print(k.__path__[0])"
-    package = subprocess.check_output([python_with(f"confluent-kafka=={version}"), "-c", ask], text=True)
+    extras = "" if paths == CORE else "[schemaregistry]"
+    python = python_with(f"confluent-kafka{extras}=={version}")
+    package = subprocess.check_output([python, "-c", ask], text=True)
     # Ahead of the tests' own packages, for their child processes too.
     search = [str(Path(package.strip()).parent), os.environ.get("PYTHONPATH")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search))}
