@@ -30,7 +30,7 @@ def lowest_declared():
 def test_on_the_lowest_confluent_kafka(paths):
     version = lowest_declared()
     ask = "import confluent_kafka as k; print(k.__path__[0])"
-    extras = "" if paths == CORE else "[schemaregistry]"
+    extras = "" if paths == CORE else "[avro,json,protobuf]"
     python = python_with(f"confluent-kafka{extras}=={version}")
     package = subprocess.check_output([python, "-c", ask], text=True)
     # Ahead of the tests' own packages, for their child processes too.

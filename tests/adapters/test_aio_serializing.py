@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.error import ValueSerializationError
 from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AsyncAvroSerializer, AsyncAvroSerializerBuilder
+from confluent_kafka.schema_registry.avro import AsyncAvroSerializer
 
 from partitioners import ConfigError
 from partitioners.adapters import AIOProducer, AsyncSerializingProducer
@@ -52,11 +52,13 @@ def test_avro_keys_are_placed_as_objects(settings, how):
     keys = [{"region": "BJ", "id": number} for number in range(12)]
 
     async def main():
-        given = AsyncAvroSerializerBuilder().set_schema_registry_config(MOCK).set_schema(json.dumps(AVRO_KEY))
         if how == "key.serializer":
             given = await AsyncAvroSerializer(
                 AsyncSchemaRegistryClient.new_client(MOCK), json.dumps(AVRO_KEY)
             )
+        else:
+            builder = confluent_kafka.schema_registry.avro.AsyncAvroSerializerBuilder()
+            given = builder.set_schema_registry_config(MOCK).set_schema(json.dumps(AVRO_KEY))
         async with await AsyncSerializingProducer(settings | BY_ID | {how: given}) as producer:
             return await asyncio.gather(*[await producer.produce("orders", key) for key in keys])
 
