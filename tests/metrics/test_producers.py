@@ -220,3 +220,19 @@ def test_what_fell_to_the_star_stays_counted_when_the_star_moves(connect, regist
     monkeypatch.setattr(Stats, "_describe", lambda *_: ("null", list(range(11))))  # as a managed change may
     deliver(producer, "orders", ["BJ:1"] * 2)
     assert scrape().total("producer_fallback_records_total") == 7
+
+
+def test_an_abort_is_no_failure_to_deliver_but_a_purge_is(connect, registry, scrape):
+    producer, errors = connect({"transactional.id": "t", "linger.ms": 20_000}), []
+    metrics.prometheus(producer, registry=registry)
+    producer.init_transactions(30)
+    for purged in (0, 1):
+        producer.begin_transaction()
+        if purged:
+            producer.produce("orders", key="a")
+            producer.purge()
+        for _ in range(5):
+            producer.produce("orders", key="a", on_delivery=lambda error, _: errors.append(error.code()))
+        producer.abort_transaction(30)
+        assert scrape().total(FAILED) == purged
+    assert errors == [KafkaError._PURGE_QUEUE] * 10

@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError
 from confluent_kafka.error import ValueSerializationError
 
 from partitioners import ConfigError, SerializingProducer, create, install
+from partitioners._native.rules.spans import to_bytes
 from tests.producer.test_managed import Topic, rule
 from tests.support import registry
 from tests.support.broker import wait_until
@@ -179,7 +180,11 @@ def test_a_held_record_meets_a_later_rule_as_it_was_when_produced(broker):
     topic, errors = Topic(broker), []
     topic.cut(by("key:id"))
     regions = [f"r{n}" for n in range(30) if java(f"r{n}", 4) not in (java(1, 4), java("later", 4))]
-    with SerializingProducer(topic.settings | {"key.serializer": lambda key, _: key["region"]}) as producer:
+    serializers = {
+        "key.serializer": lambda key, _: key["region"],
+        "value.serializer": lambda v, _: to_bytes(v),
+    }
+    with SerializingProducer(topic.settings | serializers) as producer:
         producer.prepare(topic.name)
         topic.propose(by("key:region"))
         topic.wait_until_ready()
@@ -189,7 +194,35 @@ def test_a_held_record_meets_a_later_rule_as_it_was_when_produced(broker):
             key["shop"] = "later"
         uncopyable = {"id": 1, "region": regions[0], "shop": "x", "lock": threading.Lock()}
         producer.produce(topic.name, uncopyable, "lost", on_delivery=lambda error, _: errors.append(error))
+        key = {"id": 1, "region": regions[0], "shop": regions[0]}
+        producer.produce(topic.name, key, memoryview(regions[0].encode()))
+        regions.append(regions[0])
         assert topic.stats(producer)["held"] == len(regions) + 1
         topic.cut(by("key:shop"))
     assert [record[:2] for record in topic.records()] == sorted((r.encode(), java(r, 4)) for r in regions)
     assert "could not be copied" in errors[0].str()
+
+
+def test_a_managed_topics_first_record_need_not_be_copyable(broker):
+    topic = Topic(broker)
+    topic.cut(rule("java", **BY_ID))
+    with SerializingProducer(topic.settings | {"key.serializer": lambda *_: b"k"}) as producer:
+        assert deliver(producer, topic.name, [{"id": 7, "lock": threading.Lock()}]) == [java(7, 4)]
+
+
+def test_the_next_rule_reads_a_field_as_it_was_before_the_serializer(broker):
+    def encrypt(key, _):
+        key["shop"] = "secret"
+        return b"secret"
+
+    topic, by_shop = Topic(broker), rule("java", **OBJECTS, **{"partitioner.route.by": "key:shop"})
+    topic.cut(rule("java", **BY_ID))
+    shops = [f"s{n}" for n in range(30) if java(f"s{n}", 4) != java(1, 4)]
+    with SerializingProducer(topic.settings | {"key.serializer": encrypt}) as producer:
+        producer.prepare(topic.name)
+        topic.propose(by_shop)
+        topic.wait_until_ready()
+        for shop in shops:
+            producer.produce(topic.name, {"id": 1, "shop": shop}, shop)
+        topic.cut(by_shop)
+    assert [record[:2] for record in topic.records()] == sorted((s.encode(), java(s, 4)) for s in shops)

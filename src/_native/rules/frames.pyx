@@ -42,6 +42,8 @@ cdef class FrameCheck:
                 if closing != NULL and self.gives_name(payload, start, closing - payload.data - start):
                     return True
             if number & 0x80:  # a varint of two bytes
+                if payload.data[at + 1] & 0x80:
+                    continue
                 start, number = at + 2, (number & 0x7f) | payload.data[at + 1] << 7
             # Protobuf writes a length as it is, and Avro doubles it.
             if self.gives_name(payload, start, number):

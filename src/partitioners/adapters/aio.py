@@ -16,7 +16,6 @@ from partitioners.adapters.events import Events
 from partitioners.adapters.lines import Lines
 from partitioners.producer.producer import Producer, never_wait
 from partitioners.records import Data, DeliveryCallback, Headers
-from partitioners.settings.object_fields import Carrier
 from partitioners.strategies.native import Strategy
 
 try:
@@ -214,8 +213,6 @@ class AIOProducer(aio.AIOProducer):
         inbox = self._events.inbox
         while not dismissal.done():
             if obstacle is not None:
-                if type(headers) is Carrier:
-                    headers.objects.detach()
                 await self._wait_out(obstacle, topic, dismissal)
                 obstacle = None
                 continue

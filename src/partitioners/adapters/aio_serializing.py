@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from confluent_kafka import KafkaError, Message
 
+from partitioners._native.send.serializing import is_placed_by_us
 from partitioners.adapters.aio import AIOProducer
 from partitioners.adapters.lines import Dismissed, until
 from partitioners.adapters.serializers import Serializers
 from partitioners.producer.object_reading import Readings
-from partitioners.producer.serializing import is_placed_by_us
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

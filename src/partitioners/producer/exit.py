@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, cimpl
 
+from partitioners._native.rules.object_fields import held_headers
 from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners._native.send.batches import check_record
 from partitioners._native.send.ledger import Watch
@@ -18,7 +19,6 @@ from partitioners.moves.outlets import Headers, OnReport
 from partitioners.producer.notices import Notices
 from partitioners.producer.room import Room
 from partitioners.producer.track import Plan, Record, Track
-from partitioners.settings.object_fields import held_headers
 
 
 class Exit(NamedTuple):

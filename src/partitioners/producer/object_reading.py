@@ -1,15 +1,13 @@
-"""What a serializing producer does for placement while it still has a record's objects."""
+"""Chooses what a serializing producer reads of each topic's objects, and checks the names against them."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 from partitioners._native.rules.frames import KEY_SCHEMA_HEADER
-from partitioners._native.rules.spans import header_pairs, to_bytes
-from partitioners._native.send.batches import check_record
+from partitioners._native.rules.object_bytes import bytes_of
+from partitioners._native.rules.spans import header_pairs
 from partitioners._native.send.route import Route
+from partitioners._native.send.serializing import Reading
 from partitioners.errors import ConfigError
-from partitioners.settings.object_bytes import bytes_of
-from partitioners.settings.object_fields import Objects, carry
 from partitioners.strategies.framing import Naming
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
@@ -17,38 +15,12 @@ from partitioners.strategies.per_topic import PerTopic
 _FRAME_SIZE = 5
 
 
-class Reading(ABC):
-    def __init__(self, *, has_registry_keys: bool) -> None:
-        self._has_registry_keys = has_registry_keys
-
-    @abstractmethod
-    def capture(self, key: object, value: object, headers: Any) -> Objects | None:
-        """Call this before the serializers, which may change the objects, as encrypting ones do."""
-
-    def headers_to_send(self, objects: Objects | None, key: object, key_bytes: Any, headers: Any) -> Any:
-        """Raise `ConfigError` if the key's encoding defeats the settings' names."""
-        if self._has_registry_keys and key_bytes is not None:
-            self._check_names(key, to_bytes(key_bytes), headers)
-        if objects is None:
-            return headers
-        if headers is not None and not isinstance(headers, (list, dict)):
-            check_record(None, None, None, headers)
-        return carry(objects, headers)
-
-    @abstractmethod
-    def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None: ...
-
-
 class FixedReading(Reading):
     """For a topic whose settings never change."""
 
-    def __init__(self, strategy: Strategy, *, has_registry_keys: bool) -> None:
-        super().__init__(has_registry_keys=has_registry_keys)
+    def __init__(self, strategy: Strategy, *, checks_names: bool) -> None:
+        super().__init__(checks_names=checks_names, fields=strategy.object_fields)
         self._strategy = strategy
-
-    def capture(self, key: object, value: object, headers: Any) -> Objects | None:
-        fields = self._strategy.object_fields
-        return Objects(key, value, headers, fields, is_final=True) if fields else None
 
     def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
         for naming in self._strategy.key_namings:
@@ -59,16 +31,9 @@ class FixedReading(Reading):
 class ManagedReading(Reading):
     """Any record may meet a rule that reads objects, or other fields than today's."""
 
-    def __init__(self, topic: str, routes: dict[str, Route], *, has_registry_keys: bool) -> None:
-        super().__init__(has_registry_keys=has_registry_keys)
+    def __init__(self, topic: str, routes: dict[str, Route], *, checks_names: bool) -> None:
+        super().__init__(checks_names=checks_names, routes=routes, topic=topic)
         self._topic, self._routes = topic, routes
-
-    def capture(self, key: object, value: object, headers: Any) -> Objects:
-        strategy = self._in_force()
-        objects = Objects(key, value, headers, strategy.object_fields if strategy else (), is_final=False)
-        if strategy is None:
-            objects.detach()
-        return objects
 
     def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
         """Only a key that would be misplaced is refused, so that one stored pin cannot stop all the rest."""
@@ -100,11 +65,11 @@ class Readings(dict[str, Reading | None]):
 
     def _reading(self, topic: str) -> Reading | None:
         if self._strategies.is_managed(topic):
-            return ManagedReading(topic, self._routes, has_registry_keys=self._has_registry_keys)
+            return ManagedReading(topic, self._routes, checks_names=self._has_registry_keys)
         strategy = self._strategies.get(topic)
         must_check = self._has_registry_keys and bool(strategy.key_namings)
         if must_check or strategy.reads_objects:
-            return FixedReading(strategy, has_registry_keys=must_check)
+            return FixedReading(strategy, checks_names=must_check)
         return None
 
 

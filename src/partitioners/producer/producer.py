@@ -247,8 +247,8 @@ class Producer(cimpl.Producer):
     def abort_transaction(self, timeout: float = -1) -> None:
         self.__users.refuse_after_fork()
         self.__transaction.is_open = False
-        self.__switch.purge()
-        with self.__reporting():
+        with self.__reporting(), self.__stats.aborting():
+            self.__switch.purge()
             self.__users.use(super().abort_transaction, timeout)
             self.__switch.on_transaction_end(committed=False)
 

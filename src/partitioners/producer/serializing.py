@@ -4,20 +4,12 @@ import copy
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
-from confluent_kafka.error import KeySerializationError, ValueSerializationError
-from confluent_kafka.serialization import MessageField, SerializationContext
 from confluent_kafka.serializing_producer import SerializingProducer as Stock
 
 from partitioners._native.send import sender
+from partitioners._native.send.serializing import is_placed_by_us, serialize
 from partitioners.producer.producer import Producer
 from partitioners.records import DeliveryCallback
-
-_KEY, _VALUE = MessageField.KEY, MessageField.VALUE
-
-
-def is_placed_by_us(partition: int | None) -> bool:
-    return partition is None or partition == -1
-
 
 if TYPE_CHECKING:
     from typing import Generic
@@ -61,7 +53,9 @@ class SerializingProducer(_Bases[K, V]):
     ) -> None:
         """Serialize a record and queue it, as confluent-kafka does. An explicit `partition` wins."""
         self.__users.refuse_unless_open()
-        key_bytes, value_bytes, headers = self.__serialize(topic, key, value, headers, partition)
+        key_bytes, value_bytes, headers = serialize(
+            self, self.__readings, topic, key, value, headers, partition
+        )
         super(Stock, self).produce(
             topic,
             value_bytes,
@@ -127,28 +121,5 @@ class SerializingProducer(_Bases[K, V]):
             partition = own
         # A serializer may add a header, and messages may share theirs or be sent again.
         parts = message.get("key"), message.get("value"), copy.copy(message.get("headers"))
-        key, value, headers = self.__serialize(topic, *parts, partition)
+        key, value, headers = serialize(self, self.__readings, topic, *parts, partition)
         return message | {"key": key, "value": value} | ({} if headers is None else {"headers": headers})
-
-    def __serialize(
-        self, topic: str, key: Any, value: Any, headers: Any, partition: int | None
-    ) -> tuple[Any, Any, Any]:
-        reading = self.__readings[topic]
-        if reading is not None and not is_placed_by_us(partition):
-            reading = None
-        objects = None if reading is None else reading.capture(key, value, headers)
-        key_bytes, context = key, SerializationContext(topic, _KEY, headers)
-        if self._key_serializer is not None:
-            try:
-                key_bytes = self._key_serializer(key, context)
-            except Exception as error:
-                raise KeySerializationError(error) from error
-        context.field = _VALUE
-        if self._value_serializer is not None:
-            try:
-                value = self._value_serializer(value, context)
-            except Exception as error:
-                raise ValueSerializationError(error) from error
-        if reading is not None:
-            headers = reading.headers_to_send(objects, key, key_bytes, headers)
-        return key_bytes, value, headers

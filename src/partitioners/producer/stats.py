@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from partitioners import census
@@ -32,6 +32,8 @@ class Stats:
         self._described: dict[str, tuple[int, str, list[int] | None]] = {}
         #: For each topic, what had fallen to `*` at the last reading, and what each partition had then.
         self._fallen: dict[str, tuple[int, list[int]]] = {}
+        #: For each topic, the records that aborts have dropped, and during one what had failed before it.
+        self._aborts: tuple[dict[str, int], dict[str, int]] = {}, {}
         self.entry = census.Entry("producer", self._read_for_export)
         census.enrol(self.entry)
 
@@ -44,6 +46,18 @@ class Stats:
 
     def read(self) -> dict[str, Any]:
         return {"topics": {name: self._of(name, *books) for name, books in self._books().items()}}
+
+    @contextlib.contextmanager
+    def aborting(self) -> Iterator[None]:
+        """What an abort drops was given up on purpose, so it is not exported as a failure to deliver."""
+        dropped, ledgers = self._aborts[0], self._link.by_topic()
+        before = {name: self._failed(name, ledger) for name, ledger in ledgers.items()}
+        self._aborts = dropped, before
+        try:
+            yield
+        finally:
+            more = {name: self._failed(name, ledger) - before[name] for name, ledger in ledgers.items()}
+            self._aborts = dropped | {name: dropped.get(name, 0) + more[name] for name in more}, {}
 
     def _read_for_export(self) -> census.Reading:
         return {
@@ -73,11 +87,20 @@ class Stats:
 
     def _extras(self, name: str, tally: Tally, ledger: Ledger) -> dict[str, int]:
         """These totals include the records that have no partition."""
-        waited = sum(
-            count for (topic, _), (count, _) in self._switch.room.failed.copy().items() if topic == name
-        )
-        totals = {"queued": ledger.sent() + waited, "failed": ledger.failed() + waited}
-        return totals | {"known_partitions": len(tally.placed())}
+        failed = self._failed(name, ledger)
+        dropped, before = self._aborts  # read second, so that a race can only leave failures for later
+        return {
+            "queued": ledger.sent() + self._failed_while_held(name),
+            "failed": before.get(name, failed) - dropped.get(name, 0),
+            "known_partitions": len(tally.placed()),
+        }
+
+    def _failed(self, name: str, ledger: Ledger) -> int:
+        return ledger.failed() + self._failed_while_held(name)
+
+    def _failed_while_held(self, name: str) -> int:
+        failed = self._switch.room.failed.copy()
+        return sum(count for (topic, _), (count, _) in failed.items() if topic == name)
 
     def _fell_to_star(self, name: str, tally: Tally) -> int | None:
         """Added up from one reading to the next, so that it does not fall when `*` gets other partitions."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.object_fields import Called, KeyPart, Member
 from partitioners.errors import ConfigError
 from partitioners.settings import values
-from partitioners.settings.object_fields import Called, KeyPart, Member
 from partitioners.settings.paths import JsonField, Path
 
 _FORMS = "key, prefix, skip:N, header:NAME, json:PATH, call:module:function or a callable"
@@ -28,7 +28,8 @@ def parse_field(
         path = Path.parse(setting, argument)
         name = f"{'key' if kind == 'key' else 'json'}:{path.text}"
         if of_objects:
-            return Field(name, carried=Member(name, path, of_key=kind == "key"))
+            member = Member(name, path.steps, JsonField(name, path).find, of_key=kind == "key")
+            return Field(name, carried=member)
         return Field(name, call=JsonField(name, path, unframes))
     if kind == "call" and argument:
         function = values.imported(setting, argument)

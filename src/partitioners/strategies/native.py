@@ -9,13 +9,13 @@ from partitioners._native.rules import fastcall
 from partitioners._native.rules.fields import Field
 from partitioners._native.rules.key_rule import IgnoreKey, KeyRule
 from partitioners._native.rules.keyless import Keyless
+from partitioners._native.rules.object_fields import ObjectField
 from partitioners._native.rules.pins import PinRule
 from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
 from partitioners.records import Keys, Movement
 from partitioners.settings import pins, values
 from partitioners.settings.fields import parse_field, reads_objects
-from partitioners.settings.object_fields import ObjectField
 from partitioners.strategies import columns, framing
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.framing import Naming
@@ -69,7 +69,7 @@ class Strategy(Rule, Partitioner):
         keyless = Keyless(self.sticky_bytes)
         #: The names that are compared with a part of the serialized key.
         self.key_namings = [each for each in self._namings() if each.names and each.field.in_key]
-        self.object_fields: list[ObjectField] = [f.carried for f in self.fields.values() if f.carried]
+        self.object_fields = tuple[ObjectField, ...](f.carried for f in self.fields.values() if f.carried)
         Rule.__init__(
             self,
             key_rule,

@@ -1,17 +1,16 @@
 """`partition` and `partition_many` under `partitioner.read=objects`."""
 
 from array import array
-from collections.abc import Sequence
 from typing import Any
 
+from partitioners._native.rules.object_fields import ObjectField, carry, read_fields
 from partitioners._native.rules.rule import Rule
 from partitioners._native.rules.spans import UNSEEN_VALUE
-from partitioners.settings.object_fields import ObjectField, Objects, carry
 from partitioners.strategies import reading
 
 
 class ObjectPlacer:
-    def __init__(self, rule: Rule, fields: Sequence[ObjectField]) -> None:
+    def __init__(self, rule: Rule, fields: tuple[ObjectField, ...]) -> None:
         self._rule, self._fields = rule, fields
 
     def partition(self, key: Any, partitions: int, *, value: Any = None, headers: Any = None) -> int:
@@ -21,7 +20,7 @@ class ObjectPlacer:
                 "under partitioner.read=objects a key's partition cannot be told from its serialized bytes. "
                 "Give the object. If that is itself bytes, pass memoryview(key)"
             )
-        carrier = carry(Objects(key, value, headers, self._fields, is_final=True), headers)
+        carrier = carry(read_fields(key, value, headers, self._fields, is_final=True), headers)
         # Of the serialized record, the rule asks only which parts are there.
         sent = value if value is None or isinstance(value, str | bytes) else UNSEEN_VALUE
         return Rule.partition(

@@ -3,9 +3,9 @@
 import threading
 from contextlib import ExitStack
 
+from partitioners._native.rules.object_fields import NO_OBJECTS
 from partitioners.errors import ConfigError
 from partitioners.settings.keyless import OFF, KeylessSettings
-from partitioners.settings.object_fields import NO_OBJECTS
 from partitioners.strategies.choice import Choice
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.placement import Placement

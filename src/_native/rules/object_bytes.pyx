@@ -3,43 +3,41 @@
 import enum
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
 from uuid import UUID
 
-from partitioners._native.rules.spans import to_bytes
-
-_BUFFERS = (bytes, bytearray, memoryview)
-_TEXTS = (str, *_BUFFERS)
+from .spans import to_bytes
 
 
-def bytes_of(found: object) -> bytes | None:
+cpdef object bytes_of(found):
     """Raise `TypeError` for anything that has no one obvious spelling."""
     if type(found) is str:
         return to_bytes(found)
+    if type(found) is int:
+        return to_bytes(str(found))
     if found is None:
         return None
     if isinstance(found, enum.Enum) and not isinstance(found, enum.Flag):
         return to_bytes(found.value if isinstance(found.value, str) else found.name)
-    if isinstance(found, _TEXTS):
+    if is_text(found):
         return to_bytes(found)
     if isinstance(found, bool):
         return b"true" if found else b"false"
     if isinstance(found, UUID):
         return str(found).encode()
     try:
-        return b"%d" % operator.index(found)  # type: ignore[arg-type]
+        return bytes_of(operator.index(found))
     except TypeError:
         kind = type(found).__name__
         raise TypeError(f"it is a {kind}, and not text, bytes, an int, a bool, a UUID or an enum") from None
 
 
-def follow(node: Any, steps: Sequence[str]) -> object:
+cdef object follow(node, tuple steps):
     """Return what lies at the end of a path, or None if a step finds nothing."""
     described = None  # the Protobuf field that `node` came from
     for step in steps:
-        if type(node) is dict and step in node:
-            node, described = node[step], None
-        elif node is None or isinstance(node, _TEXTS):
+        if type(node) is dict and step in <dict>node:
+            node, described = (<dict>node)[step], None
+        elif node is None or is_text(node):
             return None
         elif isinstance(node, Mapping):
             node = _entry(node, step)
@@ -60,7 +58,7 @@ def follow(node: Any, steps: Sequence[str]) -> object:
     return node
 
 
-def _entry(mapping: Mapping[Any, Any], step: str) -> object:
+cdef object _entry(mapping, step):
     """Test before reading, since Protobuf's maps and `defaultdict` would add the entry."""
     for name in (step, int(step)) if step.isdecimal() else (step,):
         try:
@@ -71,5 +69,5 @@ def _entry(mapping: Mapping[Any, Any], step: str) -> object:
     return None
 
 
-def _attribute(node: object, step: str) -> object:
+cdef object _attribute(node, str step):
     return None if step.startswith("__") else getattr(node, step, None)
