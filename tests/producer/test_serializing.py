@@ -226,3 +226,24 @@ def test_the_next_rule_reads_a_field_as_it_was_before_the_serializer(broker):
             producer.produce(topic.name, {"id": 1, "shop": shop}, shop)
         topic.cut(by_shop)
     assert [record[:2] for record in topic.records()] == sorted((s.encode(), java(s, 4)) for s in shops)
+
+
+def test_a_prefix_that_the_encoding_would_split_is_refused(connect):
+    by_prefix, keys = {"partitioner.route.by": "prefix"}, [f"acme:{10**n}" for n in range(5)]
+    avro = by_prefix | {"key.serializer": registry.avro()}
+    naive = create({"partitioner": "java"} | by_prefix)
+    assert len({naive.partition(serialized(registry.avro(), key), 12) for key in keys}) > 1
+    protobuf = by_prefix | {"key.serializer": registry.protobuf()}
+    for settings, key in ((avro, keys[0]), (protobuf, ProtoKey(region=keys[0]))):
+        with pytest.raises(ConfigError, match=r"spread one prefix.*read=objects"):
+            connect(settings, SerializingProducer).produce("orders", key)
+    assert set(deliver(connect(avro | OBJECTS, SerializingProducer), "orders", keys)) == {java("acme")}
+    in_json = connect(
+        by_prefix | {"key.serializer": registry.json_schema({"type": "string"})}, SerializingProducer
+    )
+    assert len(set(deliver(in_json, "orders", keys))) == 1
+
+
+def test_a_composite_key_is_refused_by_the_setting_that_cannot_read_it():
+    with pytest.raises(TypeError, match=r"partitioner\.region\.from=key:"):
+        create(REGIONS | BY_ID).partition({"id": 1}, 12)

@@ -35,8 +35,10 @@ cdef class KeyPart(ObjectField):
     """`key`, `prefix` and `skip:N`, which cut the key object's bytes."""
 
     cdef Field cut
+    cdef str setting
 
-    def __cinit__(self, Field cut not None, bytes separator not None):
+    def __cinit__(self, str setting not None, Field cut not None, bytes separator not None):
+        self.setting = setting
         self.name, self.token, self.follows_key, self.cut = cut.name, (cut.name, separator), True, cut
 
     cdef object read(self, key, value, headers):
@@ -46,7 +48,7 @@ cdef class KeyPart(ObjectField):
         except TypeError as error:
             raise TypeError(
                 f"the field {self.name} cannot read this key: {error}. Name a part of it, "
-                "as in partitioner.route.by=key:id"
+                f"as in {self.setting}=key:id"
             ) from None
         return copy(self.cut.cut(span))
 

@@ -77,7 +77,7 @@ cdef class Outlet:
             return False
         if not (timestamp is None or read_int(timestamp, &time)) or follow(self.link.handle) == NULL:
             return False
-        if headers is not None:
+        if headers is not None and not (isinstance(headers, list) and len(<list>headers) == 0):
             raw_headers = read_headers(self.link.rd, headers)
             if raw_headers == NULL:
                 return False

@@ -4,7 +4,7 @@ from typing import Any
 
 from partitioners._native.rules.frames import KEY_SCHEMA_HEADER
 from partitioners._native.rules.object_bytes import bytes_of
-from partitioners._native.rules.spans import header_pairs
+from partitioners._native.rules.spans import header_pairs, to_bytes
 from partitioners._native.send.route import Route
 from partitioners._native.send.serializing import Reading
 from partitioners.errors import ConfigError
@@ -13,6 +13,11 @@ from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
 
 _FRAME_SIZE = 5
+_SPLIT_PREFIX = (
+    "this key is in Schema Registry's encoding, which puts its length before its prefix, so "
+    "partitioner.route.by=prefix would spread one prefix over many partitions. Set partitioner.read=objects. "
+    "On a topic with records, that moves keys"
+)
 
 
 class FixedReading(Reading):
@@ -26,6 +31,7 @@ class FixedReading(Reading):
         for naming in self._strategy.key_namings:
             if _cannot_match(naming, key_bytes, headers) or _hides_name(naming, key, key_bytes):
                 raise ConfigError(naming.complaint)
+        _check_prefix(self._strategy, key, key_bytes)
 
 
 class ManagedReading(Reading):
@@ -37,10 +43,12 @@ class ManagedReading(Reading):
 
     def _check_names(self, key: object, key_bytes: bytes, headers: Any) -> None:
         """Only a key that would be misplaced is refused, so that one stored pin cannot stop all the rest."""
-        strategy = self._in_force()
-        for naming in strategy.key_namings if strategy else ():
+        if (strategy := self._in_force()) is None:
+            return
+        for naming in strategy.key_namings:
             if _hides_name(naming, key, key_bytes):
                 raise ConfigError(naming.complaint)
+        _check_prefix(strategy, key, key_bytes)
 
     def _in_force(self) -> Strategy | None:
         route = self._routes.get(self._topic)
@@ -67,10 +75,26 @@ class Readings(dict[str, Reading | None]):
         if self._strategies.is_managed(topic):
             return ManagedReading(topic, self._routes, checks_names=self._has_registry_keys)
         strategy = self._strategies.get(topic)
-        must_check = self._has_registry_keys and bool(strategy.key_namings)
+        must_check = self._has_registry_keys and (bool(strategy.key_namings) or _routes_by_prefix(strategy))
         if must_check or strategy.reads_objects:
             return FixedReading(strategy, checks_names=must_check)
         return None
+
+
+def _routes_by_prefix(strategy: Strategy) -> bool:
+    route = strategy.fields.get("route.by")
+    return route is not None and route.name == "prefix" and route.in_key
+
+
+def _check_prefix(strategy: Strategy, key: Any, key_bytes: bytes) -> None:
+    """Avro and Protobuf write a text's length first. JSON writes a quote, which is the same for all."""
+    if not _routes_by_prefix(strategy):
+        return
+    texts = [text for _, text in key.ListFields()] if hasattr(key, "ListFields") else [key]
+    if len(texts) == 1 and isinstance(texts[0], str):
+        route, whole = strategy.fields["route.by"], to_bytes(texts[0])
+        if route.read(whole) != whole and key_bytes.endswith(whole):
+            raise ConfigError(_SPLIT_PREFIX)
 
 
 def _cannot_match(naming: Naming, key_bytes: bytes, headers: Any) -> bool:

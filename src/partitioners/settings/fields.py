@@ -21,7 +21,7 @@ def parse_field(
     name = kind + colon + argument
     if name in ("key", "prefix") or kind == "skip":
         cut = _cut(setting, kind, argument, separator)
-        return Field(cut.name, carried=KeyPart(cut, separator)) if of_objects else cut
+        return Field(cut.name, carried=KeyPart(setting, cut, separator)) if of_objects else cut
     if kind == "header" and argument:
         return Field(name, header=argument)
     if argument and (kind == "json" or (of_objects and kind in ("key", "value"))):

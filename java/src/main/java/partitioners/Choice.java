@@ -33,7 +33,7 @@ final class Choice {
 
         var options = new Options(settings, client);
         strategy = Pins.around(kind.reader.apply(options), options);
-        route = options.field("route.by", "key", strategy.namedKeys());
+        route = options.route(strategy.namedKeys());
         fixedCount = options.integer("partitions", 1, 0);
         stickyBytes = options.integer("sticky.bytes", 0, DEFAULT_STICKY_BYTES);
         options.refuseUnusedSeparator();

@@ -38,6 +38,27 @@ final class Framing {
         });
     }
 
+    /** Avro writes a text's length first, so keys that share a prefix would part. JSON ends with a quote. */
+    static Field guardRoute(Field route, byte[] separator, Client client) {
+        if (!client.framesKeys || !route.name.equals("prefix")) return route;
+        return new Field(route.name, true, record -> {
+            byte[] found = route.find(record);
+            if (record.keyObject instanceof CharSequence && found != null) {
+                byte[] text = ObjectBytes.of(record.keyObject);
+                int start = record.key.length - text.length;
+                if (start > 0
+                        && Field.prefix(text, separator).length < text.length
+                        && Arrays.equals(record.key, start, record.key.length, text, 0, text.length)) {
+                    throw new IllegalArgumentException("this key is in Schema Registry's encoding, which puts its "
+                            + "length before its prefix, so partitioner.route.by=prefix would spread one prefix over "
+                            + "many partitions. Set partitioner.read=objects on all writers. "
+                            + "On a topic with records, that moves keys");
+                }
+            }
+            return found;
+        });
+    }
+
     private static IllegalArgumentException refusal() {
         return new IllegalArgumentException(
                 "this key is in Schema Registry's encoding, so it cannot match the names in "

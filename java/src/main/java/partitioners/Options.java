@@ -50,6 +50,11 @@ final class Options {
         return readsObjects ? field : Framing.guard(field, names, separator(), client);
     }
 
+    Field route(Set<Name> names) {
+        Field route = field("route.by", "key", names);
+        return readsObjects ? route : Framing.guardRoute(route, separator(), client);
+    }
+
     private Field field(String setting, String otherwise) {
         Field field = Field.parse("partitioner." + setting, get(setting, otherwise), separator(), readsObjects);
         readsPrefix |= field.name.equals("prefix");

@@ -57,6 +57,7 @@ final class Pins implements Strategy {
         return (routed, record) -> {
             int[] pool = routed == null ? null : pins.get(new Name(routed));
             if (pool == null) return unpinned.place(routed, record);
+            wrapped.checkNames(record);
             byte[] part = pool.length == 1 ? null : partOf(record);
             return part == null ? pool[0] : Hashes.pick(part, pool);
         };

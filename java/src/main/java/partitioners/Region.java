@@ -64,6 +64,11 @@ final class Region implements Strategy {
         };
     }
 
+    @Override
+    public void checkNames(Outgoing record) {
+        if (source.isInKey && record.key != null && record.key.length > 0 && record.key[0] == 0) source.find(record);
+    }
+
     private Map<Name, BitSet> asListed(int partitions) {
         Map<Name, BitSet> pools = new HashMap<>(listed);
         BitSet rest = Assignments.all(partitions);

@@ -12,6 +12,9 @@ interface Strategy {
         return Set.of();
     }
 
+    /** Throws if framing hides a name. A pinned key is checked too, though the rule never sees it. */
+    default void checkNames(Outgoing record) {}
+
     interface Rule {
         /** {@code routed} is the field {@code route.by}, or null for a record with no key. */
         int place(byte[] routed, Outgoing record);

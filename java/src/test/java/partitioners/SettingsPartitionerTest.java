@@ -182,6 +182,22 @@ class SettingsPartitionerTest {
     }
 
     @Test
+    void aPrefixThatAvroWouldSplitIsRefused() {
+        var partitioner = configured(Map.of(
+                "partitioner", "java",
+                "partitioner.route.by", "prefix",
+                "key.serializer", "io.confluent.kafka.serializers.KafkaAvroSerializer"));
+        byte[] avro = {0, 0, 0, 0, 1, 6, 'a', ':', '1'};
+        var refusal = assertThrows(
+                IllegalArgumentException.class, () -> partitioner.partition("orders", "a:1", avro, null, null, TWELVE));
+        assertTrue(refusal.getMessage().contains("spread one prefix"));
+        byte[] json = {0, 0, 0, 0, 1, '"', 'a', ':', '1', '"'};
+        assertEquals(
+                partitioner.partition("orders", "a:1", json, null, null, TWELVE),
+                place(configured(Map.of("partitioner", "java")), new byte[] {0, 0, 0, 0, 1, '"', 'a'}, null, TWELVE));
+    }
+
+    @Test
     void kafkaCountsOurSettingsAsUsed() {
         var config = new ProducerConfig(Map.of(
                 "bootstrap.servers",
