@@ -91,3 +91,9 @@ def test_a_managed_topic(broker):
     stock(broker, topic, KEYS[100:], "murmur2_random")
     result = audited(broker, topic, "managed")
     assert (result.split_keys, result.fit.verdict, result.passes) == (0, "differs", False)
+
+
+def test_the_entry_of_a_matching_pattern_is_what_is_checked(broker):
+    line = ["audit", stock(broker, broker.create_topic(12)), "-b", broker.bootstrap, "-X", "partitioner=java"]
+    assert run([*line, "-X", 'partitioner.topics={"^topic-": "consistent"}']) == 0
+    assert run([*line, "-X", 'partitioner.topics={"^other-": "consistent"}']) == 1

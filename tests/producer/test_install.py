@@ -50,6 +50,10 @@ class NamesItsBase(ImportedEarlier):
         ImportedEarlier.produce(self, topic, **record)
 
 
+class WithSlots(ImportedEarlier):
+    __slots__ = ("name",)
+
+
 @pytest.fixture
 def config(cluster):
     return {"bootstrap.servers": cluster.bootstrap_servers, "log_level": 0}
@@ -218,6 +222,8 @@ def test_what_would_misplace_records_is_refused(config):
     with install({"partitioner.topics": {"^ord": "java", "^.*ers": "single"}}):
         with pytest.raises(ConfigError, match=r"NamesItsBase.*Call super\(\)\.produce"):
             NamesItsBase(config)
+        with pytest.raises(ConfigError, match=r"WithSlots.*cannot be combined"):
+            WithSlots(config)
         with pytest.raises(ConfigError, match=r"give 'partitioner\.pins' to partitioners\.install"):
             ImportedEarlier(config | {"partitioner.pins": "a=1"})
         with pytest.raises(ConfigError, match="'orders' matches"):

@@ -36,6 +36,24 @@ def test_only_the_named_topic_follows_the_settings(broker, rule):
     assert CRC != JAVA
 
 
+def test_a_managed_topic_changes_its_rule_under_a_running_broker(broker):
+    topic, connection = broker.create_topic(12), {"bootstrap.servers": broker.bootstrap}
+    admin.apply(topic, connection | {"partitioner": "consistent"})
+
+    async def places(framework):
+        messages = await asyncio.gather(*(framework.publish(b"1", topic, key=key) for key in KEYS))
+        return partitions_by_key(messages)
+
+    async def main():
+        async with KafkaBroker(broker.bootstrap, logger=None) as framework:
+            before = await places(framework)
+            await asyncio.to_thread(admin.apply, topic, connection | {"partitioner": "java"})
+            return before, await places(framework)
+
+    with install({"partitioner.topics": {topic: "managed"}}):
+        assert asyncio.run(main()) == (CRC, JAVA)
+
+
 def test_its_producer_becomes_idempotent(cluster):
     init_producer_id = 22
     cluster.track_requests()

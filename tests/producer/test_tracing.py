@@ -41,6 +41,7 @@ with partitioners.Producer(settings) as producer:
     producer.produce("orders", b"v", "kafka")
     producer.produce("orders", key="kafka", headers={"own": "1"})
     producer.produce_batch("orders", [{"key": "kafka"}])
+    producer.produce_columns("orders", key=["kafka"])
 with partitioners.SerializingProducer(settings) as producer:
     producer.produce("orders", "kafka")
 asyncio.run(send())
@@ -55,8 +56,8 @@ for kind in (ImportedEarlier, confluent_kafka.Producer, Own, confluent_kafka.Ser
 installation.uninstall()
 assert not isinstance(confluent_kafka.Producer(connection), partitioners.Producer)
 """
-BUILD = "producer = partitioners.Producer(settings | {'linger.ms': 60_000})\n"
-BUILD_AS_A_FRAMEWORK = "producer = ImportedEarlier(connection | {'linger.ms': 60_000})\n"
+BUILD = "producer = partitioners.Producer(settings | {'linger.ms': 30_000})\n"
+BUILD_AS_A_FRAMEWORK = "producer = ImportedEarlier(connection | {'linger.ms': 30_000})\n"
 PROXY = "proxy = ConfluentKafkaInstrumentor.instrument_producer(producer)\n"
 CLOSE = """
 proxy.prepare("orders")
@@ -66,12 +67,17 @@ assert "orders" in proxy.list_topics(timeout=30).topics
 assert proxy.close(timeout=30) == 0
 """
 WITH = "with proxy as entered:\n    entered.produce('orders', key='kafka')\n"
+TRANSACTION = "with proxy.transaction():\n    proxy.produce('orders', key='kafka')\n"
 CASES = {
-    "instrumented before the import": (INSTRUMENT + IMPORT + SEND, 5),
-    "instrumented after the import": (IMPORT + INSTRUMENT + SEND, 5),
+    "instrumented before the import": (INSTRUMENT + IMPORT + SEND, 6),
+    "instrumented after the import": (IMPORT + INSTRUMENT + SEND, 6),
     "instrumented before install": (INSTRUMENT + INSTALL + SEND_AS_A_FRAMEWORK, 4),
     "instrumented after install": (INSTALL + INSTRUMENT + SEND_AS_A_FRAMEWORK, 4),
     "a proxy, imported late": (IMPORT + BUILD + INSTRUMENTOR + PROXY + CLOSE, 1),
+    "a proxy's transaction": (
+        "settings['transactional.id'] = 't'\n" + IMPORT + INSTRUMENTOR + BUILD + PROXY + TRANSACTION,
+        1,
+    ),
     "a proxy under install": (INSTRUMENTOR + INSTALL + BUILD_AS_A_FRAMEWORK + PROXY + WITH, 1),
 }
 
