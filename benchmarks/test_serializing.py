@@ -37,4 +37,4 @@ def test_serializing(race, kind, read):
         ):
             entrants = {name: produces(ours), STOCK: produces(stock)}
             race.run(entrants, items=len(keys), rounds=30, between=lambda: (ours.flush(), stock.flush()))
-    race.compare(name, STOCK, None)
+    race.compare(name, STOCK, 1)
