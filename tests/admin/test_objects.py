@@ -53,7 +53,7 @@ def test_a_managed_topic_changes_to_objects(stage, monkeypatch):
     assert send(stage, managed) == [confluent_kafka.murmur2(key.encode(), 4) for key in KEYS] != before
 
     found = analysis.audit(stage.topic, stage.servers | managed)
-    assert (found.fit.verdict, found.split_keys, found.current_load) == ("unknown", 0, None)
+    assert (found.fit.verdict, found.split_keys, found.current_load) == ("fits", 0, None)
     with pytest.raises(ValueError, match="only bytes are analysed"):
         analysis.plan_topic(stage.topic, stage.servers)
     with pytest.raises(ValueError, match="reads objects"):

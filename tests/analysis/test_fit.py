@@ -58,14 +58,34 @@ def test_each_kind_of_settings(broker):
     assert [(each, audited(broker, topic, each).fit.verdict) for each, _ in verdicts] == verdicts
 
 
-def test_records_from_before_a_growth_fit_and_an_empty_topic_passes(broker):
+def test_an_earlier_count_fits_only_beside_todays(broker):
     topic = broker.create_topic(6)
-    empty = audited(broker, topic, "java")
-    assert (empty.fit.verdict, empty.passes) == ("unknown", True)
+    assert audited(broker, topic, "java").passes
     stock(broker, topic, KEYS[:100], "murmur2_random")
     broker.grow_topic(topic, 8)
+    result = audited(broker, topic, "java")
+    assert (result.passes, "partitioner.partitions=6" in result.fit.reason) == (False, True)
+    assert audited(broker, topic, {"partitioner": "java", "partitioner.partitions": 6}).passes
     stock(broker, topic, KEYS[100:], "murmur2_random")
     assert [audited(broker, topic, name).passes for name in ("java", "sarama")] == [True, False]
+
+
+def test_a_gate_never_passes_for_lack_of_a_check(broker):
+    line = ["audit", stock(broker, broker.create_topic(12)), "-b", broker.bootstrap]
+    quiet = [*line, "--since", "2999-01-01"]
+    assert [run([*quiet, "-X", f"partitioner={name}"]) for name in ("consistent", "java")] == [0, 1]
+    assert run([*line, "-X", "partitioner=java", "-X", "partitioner.read=objects"]) == 3
+
+
+def test_the_settings_of_a_java_producer_and_of_install(broker, tmp_path):
+    topic, file = stock(broker, broker.create_topic(12)), tmp_path / "producer.properties"
+    for entry, name, status in [("^topic", "consistent", 0), ("^topic", "java", 1), ("other", "java", 2)]:
+        file.write_text(
+            f"bootstrap.servers={broker.bootstrap}\npartitioner.class=partitioners.SettingsPartitioner\n"
+            "key.serializer=org.apache.kafka.common.serialization.StringSerializer\n"
+            f"partitioner.topics={json.dumps({entry: name})}\n"
+        )
+        assert run(["audit", topic, "-F", str(file)]) == status
 
 
 @pytest.mark.parametrize("key", [b"order", None])

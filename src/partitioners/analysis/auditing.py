@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -18,7 +18,7 @@ from partitioners.analysis.fit import Fit, WholeRecords
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
 from partitioners.analysis.strays import PlacementUse, Strays
 from partitioners.analysis.topics import Progress, Watcher, read_into
-from partitioners.analysis.where import ALIASES, CLIENTS, configured
+from partitioners.analysis.where import ALIASES, CLIENTS, configured, for_topic
 from partitioners.analysis.writers import Rule, find_writers
 from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError
@@ -31,6 +31,7 @@ _EXAMPLES, _DIAGNOSED = 5, 200
 _USUAL = 0.25
 _COMMON_CLIENTS = ("java", "consistent_random", "sarama")
 _RECENT_RULES = 4
+_LAST_IF_QUIET = 1000
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Audit:
 
     @property
     def passes(self) -> bool:
-        return not self.split_keys and (self.fit is None or self.fit.verdict != "differs")
+        return not self.split_keys and (self.fit is None or self.fit.verdict == "fits")
 
 
 def audit(
@@ -105,6 +106,20 @@ def audit(
     `settings` says how to connect. A partitioner in it is checked against the records.
     On a managed topic, a key is split only if one of its records is not where the rule of its time puts it.
     """
+    settings = for_topic(settings, topic)
+    result = _audit(topic, settings, last, since, progress)
+    if result.fit and since and not result.records:  # a quiet topic's keys can be moved all the same
+        return replace(result, fit=_audit(topic, settings, last or _LAST_IF_QUIET, None, progress).fit)
+    return result
+
+
+def _audit(
+    topic: str,
+    settings: Mapping[str, Any],
+    last: int | None,
+    since: datetime | None,
+    progress: Progress | None,
+) -> Audit:
     wants_stored = asks_for_stored(settings, topic)
     given = {} if wants_stored else configured(settings, topic)
     own = {
@@ -138,12 +153,17 @@ def audit(
             strategy.check_count(partitions)
         except ConfigError as error:
             return Fit("differs", f"These settings cannot serve this topic: {error}")
-        if strategy.reads_objects:
-            return fit.OF_OBJECTS
         if whole:
             return whole.fit()
+        if not counts.records:
+            return fit.of_counts(0, 0)
+        if strategy.reads_objects:
+            return fit.OF_OBJECTS
         if strategy.order == "none":
             return fit.without_order(database, Rule(name, partitions, strategy), writers)
+        used = [writer.partitions for writer in writers if writer.strategy is strategy]
+        if used and partitions not in used:
+            return fit.at_earlier_count(max(used), partitions)
         return fit.of_counts(counts.records, counts.records - explained_by[name])
 
     with closing(Database()) as database, SideClient(config) as side:

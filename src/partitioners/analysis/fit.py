@@ -34,11 +34,19 @@ OF_OBJECTS = Fit("unknown", "The rule reads objects, so stored bytes cannot show
 
 def of_counts(checked: int, misplaced: int, rule: str = "these settings put") -> Fit:
     if not checked:
-        return Fit("unknown", "None of the records read has a fixed place, so nothing was checked.")
+        return Fit("fits", "None of the records read has a fixed place, so there is none to move.")
     if misplaced:
         reason = f"{misplaced:,} of {checked:,} records are not where {rule} them."
         return Fit("differs", reason, checked, misplaced)
     return Fit("fits", f"All {checked:,} records are where {rule} them.", checked)
+
+
+def at_earlier_count(used: int, partitions: int) -> Fit:
+    return Fit(
+        "differs",
+        f"This rule wrote the records over {used:,} partitions, and would now use all {partitions:,}. "
+        f"Set partitioner.partitions={used} to move no key.",
+    )
 
 
 def of_stored(strays: Strays) -> Fit:
@@ -46,7 +54,7 @@ def of_stored(strays: Strays) -> Fit:
     uses = [use for use in strays.placements() if use.cut is not None and use.order != "none"]
     checked, misplaced = sum(use.records for use in uses), sum(use.misplaced for use in uses)
     if not misplaced and any(use.settings.get("partitioner.read") == "objects" for use in uses):
-        return OF_OBJECTS
+        return Fit("fits", "They follow the stored rule. It reads objects, so no record was checked.")
     return of_counts(checked, misplaced, "the stored rules put")
 
 

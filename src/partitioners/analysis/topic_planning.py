@@ -12,6 +12,7 @@ from partitioners.analysis.eras import History, asks_for_stored
 from partitioners.analysis.homes import HomeTable
 from partitioners.analysis.planning import Plan, plan
 from partitioners.analysis.topics import Progress, Watcher, read_into
+from partitioners.analysis.where import for_topic
 from partitioners.cluster.side import SideClient
 
 
@@ -27,6 +28,7 @@ def plan_topic(
     progress: Progress | None = None,
 ) -> Plan:
     """As `plan`, on the records that `audit` would read. A managed topic's moves are from its stored rule."""
+    settings = for_topic(settings, topic)
     config, wants_stored = client_config(settings), asks_for_stored(settings, topic)
     if moved_from is not None and asks_for_stored({"partitioner": moved_from}, topic):
         moved_from, needs_stored = None, True

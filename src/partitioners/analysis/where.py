@@ -6,10 +6,12 @@ from typing import Any
 from confluent_kafka import Message
 
 from partitioners._native.schedule.messages import headers_of
+from partitioners.errors import ConfigError
 from partitioners.records import Data
 from partitioners.settings.names import split
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.settings import Settings
 
 #: One name for each distinct rule, with who uses it.
 CLIENTS = {
@@ -45,6 +47,17 @@ def configured(settings: Mapping[str, Any], topic: str | None = None) -> dict[st
     strategy = create(settings, topic)
     is_taken = strategy.name in {*CLIENTS, *ALIASES} and strategy.settings
     return {"yours" if is_taken else strategy.name: strategy}
+
+
+def for_topic(settings: Mapping[str, Any], topic: str) -> Mapping[str, Any]:
+    """Complete settings that name only topics, as those of `install` may."""
+    source, own, _ = split(settings)
+    if source is not None or "topics" not in own:
+        return settings
+    completed = {**settings, "partitioner": "java"}
+    if not Settings(completed).entries_for(topic):
+        raise ConfigError(f"partitioner.topics has no entry for {topic!r}, and 'partitioner' is not set")
+    return completed
 
 
 def fixed_partition(strategy: Strategy, key: Data, partitions: int) -> int | None:

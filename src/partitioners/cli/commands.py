@@ -125,7 +125,7 @@ def audit(topic: str, last: int | None, since: datetime | None, settings: Settin
     """Find a topic's skew, its writers and its split keys.
 
     It joins no group and commits nothing. The exit status is 1 if a key is split between partitions, or
-    if the settings name a partitioner that did not write the topic.
+    if the settings name a partitioner that did not write the topic. It is 3 if they cannot be checked.
 
     \b
     Examples:
@@ -135,7 +135,8 @@ def audit(topic: str, last: int | None, since: datetime | None, settings: Settin
     with display.progress("Reading the topic") as progress:
         result = analysis.audit(topic, settings, last=last, since=since, progress=progress)
     display.print_json(result) if as_json else reports.audit(result)
-    return int(not result.passes)
+    is_unchecked = not result.split_keys and result.fit is not None and result.fit.verdict == "unknown"
+    return 3 if is_unchecked else int(not result.passes)
 
 
 def _refuse_managed(settings: Settings, cure: str) -> None:

@@ -18,6 +18,11 @@ Command = Callable[..., Any]
 COUNT = click.IntRange(1, MOST_PARTITIONS)
 _LARGEST_FILE = 8 << 20
 _SETTING = re.compile(r"\s*([\w.-]+)\s*[=:]\s*(.*?)\s*", re.DOTALL)
+# What a Java producer's file has, that librdkafka would refuse and no command needs.
+_JAVA_ONLY = re.compile(
+    r"(key|value)\.(de)?serializer|schema\.registry\..*|basic\.auth\..*|interceptor\.classes|buffer\.memory"
+    r"|max\.block\.ms|max\.request\.size|client\.dns\.lookup|auto\.register\.schemas|use\.latest\.version"
+)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 key_type = click.option(
@@ -102,6 +107,8 @@ def _parse(where: str, text: str) -> Iterator[tuple[str, str]]:
     first = name.partition(".")[0]
     if first not in ("partitioner", "partition") and get_close_matches(first, ["partitioner"], cutoff=0.85):
         raise ValueError(f"{where} has {quote(first)}. Did you mean 'partitioner'?")
+    if _JAVA_ONLY.fullmatch(name):
+        return
     if name != "sasl.jaas.config":
         yield name, value
         return

@@ -8,6 +8,7 @@ from typing import Any
 from partitioners.errors import ConfigError
 from partitioners.settings import values
 
+_JAVA_CLASS = "partitioners.SettingsPartitioner"
 _ESCAPE = r"\\[.dw_-]"
 _CLASS = rf"\[\^?-?(?:[A-Za-z0-9]-[A-Za-z0-9]|[A-Za-z0-9_.]|{_ESCAPE})+-?\]"
 _REPEAT = r"[*+?]|\{[0-9]{1,3}(?:,[0-9]{0,3})?\}"
@@ -40,6 +41,8 @@ def split(spec: object) -> tuple[Any, dict[str, Any], dict[str, Any]]:
             raise ConfigError(f"{values.quote(name)} is given twice, in different letter case or spacing")
         elif value is not None:
             ours[name] = value
+    if str(ours.get("partitioner.class")).strip() == _JAVA_CLASS:  # so that one file serves both languages
+        del ours["partitioner.class"]
     source = ours.pop("partitioner", None)
     return source, {name.removeprefix("partitioner."): value for name, value in ours.items()}, others
 
