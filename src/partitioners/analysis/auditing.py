@@ -161,7 +161,7 @@ def _audit(
             return fit.OF_OBJECTS
         if strategy.order == "none":
             return fit.without_order(database, Rule(name, partitions, strategy), writers)
-        used = [writer.partitions for writer in writers if writer.strategy is strategy]
+        used = [writer.partitions for writer in writers if writer.name == name != "single"]
         if used and partitions not in used:
             return fit.at_earlier_count(max(used), partitions)
         return fit.of_counts(counts.records, counts.records - explained_by[name])
