@@ -206,9 +206,10 @@ def test_order_can_be_given_up_in_the_installed_settings(config):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, "'partitioner' is required"),
-        ({"partitioner.topics": "{}"}, "'partitioner' is required"),
-        (ORDERS | {"partitioner.route.by": "prefix"}, "'partitioner' is required"),
+        ({"orders": "java"}, "place no topic"),
+        ({"partitioner.topics": "{}"}, "place no topic"),
+        ({"partitioner.topic": {"orders": "java"}}, "Did you mean 'partitioner.topics'"),
+        (ORDERS | {"partitioner.route.by": "prefix"}, "inside its entry"),
         ({"partitioner.topics": {"orders": "jav"}}, "Did you mean 'java'"),
     ],
 )

@@ -29,8 +29,10 @@ class Overlay(Settings):
 
     def __init__(self, spec: Spec) -> None:
         source, own, others = split(spec)
-        self._has_default = not (source is None and own.keys() <= _INHERITED and _has_entries(own))
-        if not self._has_default:  # this one places nothing, and only carries what the entries inherit
+        self._has_default = source is not None
+        if not self._has_default:
+            _check_without_default(own)
+            # This one places nothing, and only carries what the entries inherit.
             spec = {"partitioner": "java"} | {f"partitioner.{name}": value for name, value in own.items()}
         super().__init__(spec)
         wanted = is_true(_IDEMPOTENCE, next((v for n, v in others.items() if word(n) == _IDEMPOTENCE), None))
@@ -77,8 +79,19 @@ class Overlay(Settings):
         return super().choices if self._has_default else list(self.by_topic.values())
 
 
-def _has_entries(own: Mapping[str, Any]) -> bool:
-    return bool(list(topic_entries(own.get("topics", {}))))
+def _check_without_default(own: Mapping[str, Any]) -> None:
+    """The usual advice, to add a `partitioner`, would move the keys of every topic here."""
+    for name in sorted(own.keys() - _INHERITED):
+        meant = values.suggestion(name, ["topics"], "partitioner.") if "topics" not in own else ""
+        raise ConfigError(
+            f"{values.quote('partitioner.' + name)} has no strategy to apply to.{meant} "
+            "A strategy's settings go inside its entry of partitioner.topics"
+        )
+    if not list(topic_entries(own.get("topics", {}))):
+        raise ConfigError(
+            "these settings place no topic. Name some, as in {'partitioner.topics': {'orders': 'java'}}, "
+            "or set 'partitioner' to place every topic"
+        )
 
 
 def _keeping_order(config: Mapping[str, Any]) -> dict[str, Any]:
