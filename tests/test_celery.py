@@ -87,6 +87,23 @@ def test_a_shutdown_receiver_may_still_produce(worker, cluster, tasks):
 
 
 @slow
+def test_a_pool_that_we_cannot_hook_is_reported(python):
+    script = """
+import billiard.pool, partitioners.producer
+start = billiard.process.BaseProcess._bootstrap
+def start_otherwise(process):
+    process.run, process._target = process._target, None
+    return start(process)
+billiard.process.BaseProcess._bootstrap = start_otherwise
+pool = billiard.pool.Pool(1)
+assert pool.apply(abs, [-1]) == 1
+pool.terminate()
+"""
+    done = subprocess.run([python, "-c", script], capture_output=True, text=True, timeout=60, check=True)
+    assert "worker_process_shutdown" in done.stderr
+
+
+@slow
 def test_success_means_delivered(worker, cluster):
     with worker() as (child, run):
         cluster.fail_requests(PRODUCE_API, KafkaError.MSG_SIZE_TOO_LARGE)

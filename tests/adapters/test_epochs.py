@@ -5,7 +5,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import MessageSizeTooLargeError, OutOfOrderSequenceNumber
 
-from partitioners.adapters.epochs import recover_from_failed_batches
+from partitioners import ConfigError
+from partitioners.adapters import recover_from_failed_batches
 from tests.support.clients import read_all
 from tests.support.scenes import lose_first_acknowledgement
 
@@ -23,6 +24,18 @@ def test_aiokafka_alone_cannot_write_again_after_a_refusal(broker, topic):
                 await producer.send_and_wait(topic, bytes(2000), partition=0)
             with pytest.raises(OutOfOrderSequenceNumber):
                 await producer.send_and_wait(topic, b"paid", partition=0)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("name", ["_pid_and_epoch", "_sequence_numbers"])
+def test_an_aiokafka_that_lacks_what_recovery_needs_is_refused_at_once(name):
+    async def main():
+        producer = AIOKafkaProducer(bootstrap_servers="127.0.0.1:1", enable_idempotence=True)
+        delattr(producer._txn_manager, name)
+        with pytest.raises(ConfigError, match=f"release of aiokafka.*{name}"):
+            recover_from_failed_batches(producer)
+        await producer.stop()
 
     asyncio.run(main())
 

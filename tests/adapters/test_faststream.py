@@ -89,6 +89,25 @@ def test_bad_arguments_fail_at_construction(play):
 
 
 @pytest.mark.slow
+def test_a_record_that_is_sent_past_us_is_refused(play, broker):
+    topic = broker.create_topic(12)
+    assert ["release of faststream" in e for e in play("send_past_us", broker.bootstrap, topic)] == [True] * 2
+    assert stored(broker, topic) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_the_router_for_fastapi_places_each_key_once(broker, is_ours):
+    python = python_with("faststream[kafka]>=0.7,<1", "fastapi")
+    topic, keys = broker.create_topic(12), [f"order-{number}" for number in range(60)]
+    scene = "tests.support.faststream_scenes", "publish_through_fastapi"
+    scenes.play(python, *scene, broker.bootstrap, is_ours, topic, keys)
+    records = read_all(broker.bootstrap, topic)
+    assert len(records) == (60 if is_ours else 120)
+    assert all(r.partition() == zlib.crc32(r.key()) % 12 for r in records) == is_ours
+
+
+@pytest.mark.slow
 def test_faststreams_test_broker_takes_ours(play):
     assert play("use_the_test_broker") == ["created", "paid"]
 

@@ -103,6 +103,34 @@ async def refuse():
     return found
 
 
+async def send_past_us(bootstrap, topic):
+    """As a FastStream would that kept its producer somewhere else. Returns what each call raised."""
+    broker, found = KafkaBroker(bootstrap, partitioner="consistent_random"), []
+    broker.config.broker_config.producer = kafka.KafkaBroker().config.broker_config.producer
+    async with broker:
+        for call in (broker.publish("a", topic, key=b"k"), broker.publish_batch("b", topic=topic)):
+            found += await asyncio.gather(call, return_exceptions=True)
+    return [repr(outcome) for outcome in found]
+
+
+async def publish_through_fastapi(bootstrap, is_ours, topic, keys):
+    from fastapi import FastAPI
+    from faststream.kafka import fastapi as stock
+
+    from partitioners.adapters.faststream_fastapi import KafkaRouter
+
+    if is_ours:
+        router = KafkaRouter(bootstrap, partitioner="consistent_random")
+    else:
+        router = stock.KafkaRouter(bootstrap, partitioner=for_aiokafka("consistent_random"))
+    app, publisher = FastAPI(), router.publisher(topic, batch=True)
+    app.include_router(router)
+    lost = scenes.lose_first_acknowledgement(topic)
+    async with app.router.lifespan_context(app):
+        await publisher.publish(*(Keyed("paid", key=key.encode()) for key in keys))
+    assert lost
+
+
 async def use_the_test_broker():
     broker, seen = KafkaBroker("127.0.0.1:1"), []
 

@@ -6,16 +6,30 @@ here, since a batch keeps its epoch through retries and a partition has one batc
 """
 
 import asyncio
-from typing import Any
+from typing import Any, TypeVar
 
+from partitioners.adapters.internals import require
+
+P = TypeVar("P")
 _LAST_EPOCH = 2**15 - 1
 
 
-def recover_from_failed_batches(producer: Any) -> Any:
-    """Return `producer`. A transactional one is left alone: its epoch is the coordinator's to give."""
+def recover_from_failed_batches(producer: P) -> P:
+    """Return this `AIOKafkaProducer`, changed so that a failed batch does not block its partition.
+
+    A transactional one is left alone: its epoch is the coordinator's to give.
+    """
+    _watch_batches(producer)
+    return producer
+
+
+def _watch_batches(producer: Any) -> None:
+    require("aiokafka", producer, "_txn_manager", "_message_accumulator")
     state, accumulator = producer._txn_manager, producer._message_accumulator
     if state is None or state.transactional_id is not None:
-        return producer
+        return
+    require("aiokafka", state, "_pid_and_epoch", "_sequence_numbers", "producer_epoch")
+    require("aiokafka", accumulator, "_append_batch")
     open_batch = accumulator._append_batch
 
     def start_afresh_if_failed(report: "asyncio.Future[Any]") -> None:
@@ -29,4 +43,3 @@ def recover_from_failed_batches(producer: Any) -> Any:
         return batch
 
     accumulator._append_batch = open_and_watch
-    return producer

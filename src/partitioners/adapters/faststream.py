@@ -1,10 +1,11 @@
 """FastStream's aiokafka broker, with every record placed by our settings, in a batch too."""
 
 import asyncio
-from typing import Any
+from typing import Any, NoReturn
 
 from partitioners.adapters.epochs import recover_from_failed_batches
 from partitioners.adapters.hooks import PerTopicHook, framework_settings, refuse_weak_acks
+from partitioners.adapters.internals import unsupported
 from partitioners.strategies.settings import Settings, Spec
 
 try:
@@ -31,10 +32,17 @@ class KafkaBroker(kafka.KafkaBroker):  # type: ignore[misc]
             refuse_weak_acks("acks", options.get("acks", "all"))
         # A record is placed by its bytes, so these run before aiokafka has it.
         serializers = options.pop("key_serializer", None), options.pop("value_serializer", None)
-        super().__init__(*arguments, enable_idempotence=enable_idempotence, **options)
+        super().__init__(
+            *arguments, partitioner=_refuse_unplaced, enable_idempotence=enable_idempotence, **options
+        )
         self.config.broker_config.producer = _FastProducer(
             settings, serializers, parser=options.get("parser"), decoder=options.get("decoder")
         )
+
+
+def _refuse_unplaced(*_: object) -> NoReturn:
+    """We name every record's partition, so aiokafka asks only for one that FastStream has sent past us."""
+    raise unsupported("faststream", "it sent a record without letting us place it")
 
 
 class _FastProducer(AioKafkaFastProducerImpl):  # type: ignore[misc]

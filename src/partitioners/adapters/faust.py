@@ -6,6 +6,7 @@ from typing import Any
 from partitioners._native.rules.hooks import KeyHook
 from partitioners.adapters.epochs import recover_from_failed_batches
 from partitioners.adapters.hooks import framework_settings, key_hook, refuse_weak_acks
+from partitioners.adapters.internals import require
 from partitioners.errors import ConfigError
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.settings import Spec
@@ -18,6 +19,10 @@ except ImportError as error:
     raise ImportError(f"{__name__} needs Faust, and an aiokafka that Faust can load: {_CURE}") from error
 
 __all__ = ["App"]
+
+require("faust-streaming", faust.App, "_new_producer")
+require("faust-streaming", driver.Producer, "_settings_extra", "_new_producer", "create_threaded_producer")
+require("faust-streaming", driver.ThreadedProducer, "_new_producer")
 
 
 class App(faust.App):  # type: ignore[misc]

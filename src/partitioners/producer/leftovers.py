@@ -8,6 +8,7 @@ import os
 import sys
 import time
 import weakref
+from typing import Any
 
 from confluent_kafka import cimpl
 
@@ -19,6 +20,10 @@ from partitioners.producer.notices import log
 PATIENCE = 10.0
 _TURN = 0.02
 _LEFT = "%s with %d record(s) undelivered, for %s: no broker took them in time, or their transaction is open"
+_UNHOOKED = (
+    "this release of billiard gives us no way to deliver what is queued when a worker process ends. "
+    "Call the producer's close() from Celery's worker_process_shutdown signal"
+)
 _open: weakref.WeakKeyDictionary[Closing, weakref.ref[cimpl.Producer]] = weakref.WeakKeyDictionary()
 _dropped: dict[Closing, cimpl.Producer] = {}
 
@@ -46,8 +51,11 @@ def _add_exit_hooks() -> None:
 
 def _add_billiard_hook() -> None:
     """A child of Celery's pool skips the finalizers too: it calls its worker's `on_exit`, then `os._exit`."""
-    worker = getattr(sys.modules["billiard.process"].current_process(), "_target", None)
-    if not isinstance(worker, sys.modules["billiard.pool"].Worker):
+    process = sys.modules["billiard.process"].current_process()
+    worker: Any = getattr(process, "_target", None)
+    if not hasattr(worker, "on_exit"):
+        if "PoolWorker" in process.name:
+            log.error(_UNHOOKED)
         return
     earlier = worker.on_exit
 
