@@ -29,7 +29,8 @@ class Naming:
         return (
             f"this key is in Schema Registry's encoding, so its field {self.field.name} cannot match the "
             f"names in {self.setting}. Set partitioner.read=objects, and give the key unserialized to a "
-            "SerializingProducer. On a topic with records, that moves keys"
+            "SerializingProducer; or, if a framework serializes it, read the name from header:NAME. "
+            "On a topic with records, that moves keys"
         )
 
 
