@@ -45,6 +45,13 @@ class WithItsOwnNew(DefinedEarlier):
         return super().__new__(cls)
 
 
+class WithAnAlias(ImportedEarlier):
+    send = ImportedEarlier.produce
+
+    def produce(self, topic, **record):
+        self.send(topic, **record)
+
+
 class NamesItsBase(ImportedEarlier):
     def produce(self, topic, **record):
         ImportedEarlier.produce(self, topic, **record)
@@ -60,7 +67,7 @@ def config(cluster):
 
 
 @pytest.mark.parametrize(
-    "kind", [ImportedEarlier, DefinedEarlier, WithItsOwnNew, confluent_kafka.SerializingProducer]
+    "kind", [ImportedEarlier, DefinedEarlier, WithItsOwnNew, WithAnAlias, confluent_kafka.SerializingProducer]
 )
 def test_a_class_from_before_places_by_the_settings_until_that_is_undone(config, kind):
     before = kind(config)

@@ -4,6 +4,7 @@ import dis
 import inspect
 import itertools
 import types
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import confluent_kafka
@@ -45,6 +46,7 @@ def graft(kind: type, overlay: Overlay) -> type:
     members: dict[str, Any] = {"_partitioners_overlay": overlay, "__module__": kind.__module__}
     if not any(issubclass(each, kind) for each in ours):
         _refuse_calls_past_ours(kind)
+        members |= {name: getattr(Producer, stock) for name, stock in _aliases(kind)}
         ours = (kind, *ours)
         if finalizer := getattr(kind, "__del__", None):  # so that Producer has ours called after it
             members["__del__"] = finalizer
@@ -54,10 +56,21 @@ def graft(kind: type, overlay: Overlay) -> type:
         raise _refusal(kind, f"its attributes cannot be combined with ours ({error})", "") from error
 
 
+def _above_stock(kind: type) -> list[type]:
+    return [base for base in kind.__mro__ if cimpl.Producer in base.__mro__[1:]]
+
+
+def _aliases(kind: type) -> Iterator[tuple[str, str]]:
+    """Yield ("send", "produce") for `send = Producer.produce`, which is the stock class's own method."""
+    for name in {name for base in _above_stock(kind) for name in vars(base)}:
+        member = inspect.getattr_static(kind, name)
+        if isinstance(member, types.MethodDescriptorType) and member.__objclass__ is cimpl.Producer:
+            yield name, member.__name__
+
+
 def _refuse_calls_past_ours(kind: type) -> None:
     """`Producer.produce(self, ...)` names the stock class, and would place a record by its rule."""
-    subclasses = [base for base in kind.__mro__ if cimpl.Producer in base.__mro__[1:]]
-    for base in subclasses:
+    for base in _above_stock(kind):
         for method in map(inspect.unwrap, filter(inspect.isfunction, vars(base).values())):
             for owner, attribute in itertools.pairwise(dis.get_instructions(method)):
                 if attribute.argval in _MUST_REACH_OURS and _is_stock_class(owner, method):
