@@ -1,9 +1,24 @@
 """Put each Kafka record on the right partition, and keep each key's records in order."""
 
-from partitioners import keys, metrics, testing
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from partitioners import exits, keys, lazy  # noqa: F401 - importing exits takes our turn at exit
 from partitioners.errors import ConfigError, DeliveryError, MetadataError
-from partitioners.producer import Producer, SerializingProducer, install
-from partitioners.strategies import Partitioner, create
+
+if TYPE_CHECKING:
+    from partitioners import metrics, testing
+    from partitioners.producer import Producer, SerializingProducer, install
+    from partitioners.strategies import Partitioner, create
+else:
+    __getattr__, __dir__ = lazy.exports(
+        __name__,
+        {
+            ".producer": ["Producer", "SerializingProducer", "install"],
+            ".strategies": ["Partitioner", "create"],
+        },
+    )
 
 __all__ = [
     "ConfigError",
@@ -18,3 +33,13 @@ __all__ = [
     "metrics",
     "testing",
 ]
+
+
+def _load_the_rest() -> None:
+    """A child must not inherit an import that another thread is half way through, or lack our fork hooks."""
+    for name in ".producer", ".metrics", ".testing", "importlib.metadata":
+        importlib.import_module(name, __name__)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_load_the_rest)

@@ -17,7 +17,7 @@ from partitioners.admin.balance_samples import Sampler, with_pins
 from partitioners.admin.driver import Driver, Progress
 from partitioners.admin.patience import may_pass, patiently
 from partitioners.admin.samples import Homes, newest
-from partitioners.analysis.balance_pacing import Look, Pacer
+from partitioners.analysis.balance_pacing import COOLDOWN, INTERVAL, MAX_LAG, WINDOW, Look, Pacer
 from partitioners.analysis.balancing import LEAST_GAIN, LEAST_RECORDS, Balancing, choose_pins
 from partitioners.analysis.eras import History
 from partitioners.analysis.where import CLIENTS
@@ -31,8 +31,6 @@ from partitioners.settings.names import split
 from partitioners.strategies import Placement
 
 log = logging.getLogger("partitioners")
-#: In seconds.
-WINDOW, MAX_LAG, INTERVAL, COOLDOWN = 600.0, 30.0, 60.0, 600.0
 # With more of an unmanaged topic's records elsewhere, the rule is not the one that its producers follow.
 _MOST_MISPLACED = 0.1
 _UNMANAGED = "it is not managed. Store its rule with `partitioners apply`, and roll its producers to managed"

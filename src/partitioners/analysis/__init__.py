@@ -1,16 +1,36 @@
 """Skew, movement and topic audits. It needs the `cli` extra."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from partitioners.analysis.auditing import Audit, audit
-from partitioners.analysis.counts import KeyCounts
-from partitioners.analysis.files import count_file
-from partitioners.analysis.fit import Fit
-from partitioners.analysis.growing import Growth, plan_growth
-from partitioners.analysis.planning import Plan, plan
-from partitioners.analysis.topic_planning import plan_topic
-from partitioners.analysis.topics import count_topic
-from partitioners.analysis.where import which
+from partitioners import lazy
+
+if TYPE_CHECKING:
+    from partitioners.admin import grow as grow
+    from partitioners.analysis.auditing import Audit, audit
+    from partitioners.analysis.counts import KeyCounts
+    from partitioners.analysis.files import count_file
+    from partitioners.analysis.fit import Fit
+    from partitioners.analysis.growing import Growth, plan_growth
+    from partitioners.analysis.planning import Plan, plan
+    from partitioners.analysis.topic_planning import plan_topic
+    from partitioners.analysis.topics import count_topic
+    from partitioners.analysis.where import which
+else:
+    __getattr__, __dir__ = lazy.exports(
+        __name__,
+        {
+            ".auditing": ["Audit", "audit"],
+            ".counts": ["KeyCounts"],
+            ".files": ["count_file"],
+            ".fit": ["Fit"],
+            ".growing": ["Growth", "plan_growth"],
+            ".planning": ["Plan", "plan"],
+            ".topic_planning": ["plan_topic"],
+            ".topics": ["count_topic"],
+            ".where": ["which"],
+            "partitioners.admin": ["grow"],  # which changes a cluster
+        },
+    )
 
 __all__ = [
     "Audit",
@@ -26,12 +46,3 @@ __all__ = [
     "plan_topic",
     "which",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """`grow` changes a cluster, so its code is in `partitioners.admin`."""
-    if name != "grow":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from partitioners.admin import grow
-
-    return grow

@@ -13,12 +13,12 @@ import pyarrow as pa
 from partitioners.analysis import fit
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
-from partitioners.analysis.eras import History, Status, asks_for_stored
+from partitioners.analysis.eras import History, Status
 from partitioners.analysis.fit import Fit, WholeRecords
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
 from partitioners.analysis.strays import PlacementUse, Strays
 from partitioners.analysis.topics import Progress, Watcher, read_into
-from partitioners.analysis.where import ALIASES, CLIENTS, configured, for_topic
+from partitioners.analysis.where import ALIASES, CLIENTS, asks_for_stored, configured, for_topic
 from partitioners.analysis.writers import Rule, find_writers
 from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError

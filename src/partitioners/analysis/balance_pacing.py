@@ -8,6 +8,9 @@ from partitioners.analysis.balance_traffic import Sighting, Traffic
 from partitioners.analysis.balancing import LEAST_RECORDS, Balancing, gain
 from partitioners.settings.pins import Pins
 
+#: The defaults, in seconds.
+WINDOW, MAX_LAG, INTERVAL, COOLDOWN = 600.0, 30.0, 60.0, 600.0
+
 
 @dataclass(frozen=True)
 class Look:

@@ -1,10 +1,10 @@
 """A managed topic's history: which stored rule covers which of its offsets."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from confluent_kafka import Message
 
@@ -14,10 +14,7 @@ from partitioners.cluster.side import SideClient, required
 from partitioners.errors import ConfigError
 from partitioners.moves import forms
 from partitioners.moves.changes import CHANGES, Changes, Cut, placement_topic
-from partitioners.settings.names import split
 from partitioners.strategies.native import Strategy
-from partitioners.strategies.registry import MANAGED
-from partitioners.strategies.settings import Settings
 
 #: Whether a history was read. A "stale" one is that of an earlier topic of the same name.
 Status: TypeAlias = Literal["read", "none", "forbidden", "stale"]
@@ -109,13 +106,6 @@ class History:
         if first.ends:
             return (record.offset() or 0) < _end(first, record.partition() or 0)
         return record.timestamp()[1] < first.at_ms
-
-
-def asks_for_stored(settings: Mapping[str, Any], topic: str | None) -> bool:
-    """Whether the settings say `partitioner=managed` for this topic."""
-    source, own, _ = split(settings)
-    may_ask = "topics" in own or (isinstance(source, str) and source.strip().lower() == MANAGED)
-    return may_ask and Settings(settings).choice_for(topic).is_managed
 
 
 def _end(cut: Cut, partition: int) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
-from partitioners.analysis.eras import History, asks_for_stored
+from partitioners.analysis.eras import History
 from partitioners.analysis.homes import HomeTable
 from partitioners.analysis.planning import Plan, plan
 from partitioners.analysis.topics import Progress, Watcher, read_into
-from partitioners.analysis.where import for_topic
+from partitioners.analysis.where import asks_for_stored, for_topic
 from partitioners.cluster.side import SideClient
 
 

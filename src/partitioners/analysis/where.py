@@ -11,6 +11,7 @@ from partitioners.records import Data
 from partitioners.settings.names import split
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
+from partitioners.strategies.registry import MANAGED
 from partitioners.strategies.settings import Settings
 
 #: One name for each distinct rule, with who uses it.
@@ -47,6 +48,13 @@ def configured(settings: Mapping[str, Any], topic: str | None = None) -> dict[st
     strategy = create(settings, topic)
     is_taken = strategy.name in {*CLIENTS, *ALIASES} and strategy.settings
     return {"yours" if is_taken else strategy.name: strategy}
+
+
+def asks_for_stored(settings: Mapping[str, Any], topic: str | None) -> bool:
+    """Whether the settings say `partitioner=managed` for this topic."""
+    source, own, _ = split(settings)
+    may_ask = "topics" in own or (isinstance(source, str) and source.strip().lower() == MANAGED)
+    return may_ask and Settings(settings).choice_for(topic).is_managed
 
 
 def for_topic(settings: Mapping[str, Any], topic: str) -> Mapping[str, Any]:

@@ -3,8 +3,19 @@
 import signal
 import sys
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from partitioners import lazy
 
 _EXTRA = ("click", "rich", "duckdb", "numpy", "pyarrow")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The modules that print load when they first do, so that `--help` and `which` need no DuckDB."""
+        if name not in ("display", "moving_reports", "reports", "which_report"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return lazy.module(f"{__name__}.{name}")
 
 
 def main() -> int:

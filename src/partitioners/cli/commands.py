@@ -1,5 +1,6 @@
 """The commands, and how their errors end."""
 
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -7,19 +8,41 @@ from datetime import datetime
 from typing import Any
 
 import click
-import duckdb
 from confluent_kafka import KafkaException
 
 from partitioners import analysis
 from partitioners.analysis import text
-from partitioners.analysis.eras import asks_for_stored
-from partitioners.analysis.where import configured, require_key_only
-from partitioners.cli import balancing, display, moving, offsets, options, parked, reports
+from partitioners.analysis.where import asks_for_stored, configured, require_key_only
+from partitioners.cli import display, options, reports, which_report
 
 Settings = dict[str, Any]
 
+#: The other commands, each with the module that has it.
+_ELSEWHERE = {
+    "apply": "moving",
+    "balance": "balancing",
+    "grow": "moving",
+    "offsets": "offsets",
+    "parked": "parked",
+    "show": "moving",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    """Imports a command when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *_ELSEWHERE})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands:
+            # For a misspelt name, click needs them all to suggest one.
+            for name in [cmd_name] if cmd_name in _ELSEWHERE else _ELSEWHERE:
+                self.add_command(getattr(importlib.import_module(f".{_ELSEWHERE[name]}", __package__), name))
+        return self.commands.get(cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="kafka-partitioners")
 def partitioners() -> None:
     """Where does this key go, how skewed is my topic, and who broke its order?
@@ -53,7 +76,7 @@ def which(keys: Sequence[str], partitions: int, key_type: str, settings: Setting
     if as_json:
         display.print_json(found)
     else:
-        reports.which(found, partitions, list(own))
+        which_report.which(found, partitions, list(own))
 
 
 @partitioners.command()
@@ -146,10 +169,6 @@ def _refuse_managed(settings: Settings, cure: str) -> None:
         )
 
 
-for _command in (*moving.COMMANDS, *balancing.COMMANDS, *offsets.COMMANDS, *parked.COMMANDS):
-    partitioners.add_command(_command)
-
-
 def run(arguments: Sequence[str]) -> int:
     try:
         return partitioners.main(arguments or ["--help"], "partitioners", standalone_mode=False) or 0
@@ -164,9 +183,12 @@ def run(arguments: Sequence[str]) -> int:
         problem = error.args[0].str()
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (ValueError, TypeError, duckdb.Error) as error:
+    except (ValueError, TypeError) as error:
         problem = str(error)
     except Exception as error:  # from a user's own partitioner; status 1 would read as a split key
-        problem = f"{type(error).__name__}: {error}"
+        duckdb = sys.modules.get("duckdb")
+        problem = (
+            str(error) if duckdb and isinstance(error, duckdb.Error) else f"{type(error).__name__}: {error}"
+        )
     print(f"error: {display.inert(' '.join(problem.split()))}", file=sys.stderr)
     return 2

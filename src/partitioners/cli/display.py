@@ -6,16 +6,17 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from partitioners.analysis import topics
-from partitioners.analysis.planning import TopKey
 from partitioners.settings.values import shown
+
+if TYPE_CHECKING:
+    from partitioners.analysis import topics
+    from partitioners.analysis.planning import TopKey
 
 _BAR = 40
 _MOST_BARS = 64
@@ -89,7 +90,7 @@ def load(records: Sequence[int]) -> None:
     )
 
 
-def top_keys(keys: Sequence[TopKey]) -> None:
+def top_keys(keys: Sequence["TopKey"]) -> None:
     heading("Top keys")
     table(
         [">share", ">records", "key"],
@@ -105,10 +106,13 @@ def print_json(result: Any) -> None:
 
 
 @contextlib.contextmanager
-def progress(what: str) -> Iterator[topics.Progress]:
+def progress(what: str) -> Iterator["topics.Progress"]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = TextColumn(what), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(what, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from partitioners import admin, analysis
-from partitioners.admin.showing import stored_count
-from partitioners.analysis.eras import asks_for_stored
+from partitioners.analysis.where import asks_for_stored
 from partitioners.cli import display, moving_reports, options
 from partitioners.moves.changes import LONGEST_TIMEOUT_MS, placement_topic
 from partitioners.moves.cutting import ASSIGN_TIMEOUT
@@ -103,7 +102,7 @@ def grow(topic: str, to: int, yes: bool, force: bool, settings: Settings, as_jso
       partitioners grow events --to 16 -b localhost:9092 \\
         -X partitioner=stable -X partitioner.base=12
     """
-    before = stored_count(topic, settings)
+    before = admin.showing.stored_count(topic, settings)
     if before is None:
         return _grow_unmanaged(topic, to, settings, yes=yes, force=force, as_json=as_json)
     if to <= before:
@@ -133,8 +132,8 @@ def show(topic: str, settings: Settings, as_json: bool) -> None:
     display.print_json(status) if as_json else moving_reports.status(status)
 
 
-def _change(topic: str, settings: Settings, *, yes: bool, as_json: bool, **how: Any) -> admin.Outcome:
-    def confirm(plan: admin.ChangePlan) -> bool:
+def _change(topic: str, settings: Settings, *, yes: bool, as_json: bool, **how: Any) -> "admin.Outcome":
+    def confirm(plan: "admin.ChangePlan") -> bool:
         if not as_json:
             moving_reports.plan(plan)
         return yes or ask(moving_reports.question(plan))
@@ -142,7 +141,7 @@ def _change(topic: str, settings: Settings, *, yes: bool, as_json: bool, **how: 
     return admin.apply(topic, settings, confirm=confirm, progress=moving_reports.Steps(), **how)
 
 
-def _status(outcome: admin.Outcome) -> int:
+def _status(outcome: "admin.Outcome") -> int:
     return int(outcome.status in ("aborted", "declined"))
 
 
@@ -164,6 +163,3 @@ def _grow_unmanaged(topic: str, to: int, settings: Settings, *, yes: bool, force
     else:
         moving_reports.grown(growth, is_grown=is_wanted, is_recorded=is_recorded)
     return int(not is_wanted)
-
-
-COMMANDS = [apply, grow, show]

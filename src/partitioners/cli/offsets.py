@@ -86,7 +86,7 @@ def offsets(
     if forget_ids and to is None:
         raise click.UsageError("--forget-ids goes with --to")
 
-    def confirm(plan: admin.OffsetsPlan) -> bool:
+    def confirm(plan: "admin.OffsetsPlan") -> bool:
         if not as_json:
             _show_plan(plan)
         return yes or ask("Move it?" if skip is None else "Skip it?")
@@ -141,8 +141,8 @@ def _hiding_passwords(url: str) -> Iterator[None]:
         raise
 
 
-def _show(standings: Sequence[admin.Standing], *, has_store: bool) -> None:
-    def row(each: admin.Standing) -> list[object]:
+def _show(standings: Sequence["admin.Standing"], *, has_store: bool) -> None:
+    def row(each: "admin.Standing") -> list[object]:
         lag = None if each.position is None else max(each.end - max(each.position, each.start), 0)
         cells = [each.partition, each.start, each.end, each.committed, *[each.stored] * has_store, lag]
         return ["-" if cell is None else cell for cell in cells]
@@ -152,7 +152,7 @@ def _show(standings: Sequence[admin.Standing], *, has_store: bool) -> None:
     )
 
 
-def _show_plan(plan: admin.OffsetsPlan) -> None:
+def _show_plan(plan: "admin.OffsetsPlan") -> None:
     if plan.skipped is not None:
         display.say(f"The group {plan.group!r} will skip offset {plan.skipped} of {plan.topic}.")
         display.say("Its position changes only if all that comes before that record is done:")
@@ -175,6 +175,3 @@ def _show_plan(plan: admin.OffsetsPlan) -> None:
         display.say("The group has no position here yet. Check its name.", style="bold yellow")
     for warning in plan.warnings:
         display.say(warning)
-
-
-COMMANDS: list[click.Command] = [offsets]

@@ -100,7 +100,7 @@ def skip(
     if (key is not None) == keyless:
         raise click.UsageError("give either --key or --keyless")
 
-    def confirm(found: admin.ParkedKey) -> bool:
+    def confirm(found: "admin.ParkedKey") -> bool:
         if not as_json:
             _table([found])
         return yes or moving.ask("Its failing record will never be handled. Skip it?")
@@ -120,7 +120,7 @@ def _key(given: str | None, key_type: str) -> bytes | None:
     return text.serialize(given, "hex" if given.startswith("hex:") else key_type)
 
 
-def _table(keys: list[admin.ParkedKey]) -> None:
+def _table(keys: list["admin.ParkedKey"]) -> None:
     display.table(
         ["partition", "key", ">records", ">age", "state", "error"],
         (
@@ -140,6 +140,3 @@ def _table(keys: list[admin.ParkedKey]) -> None:
 def _age(seconds: float) -> str:
     name, size = next(((name, size) for name, size in _UNITS if seconds >= 2 * size), ("s", 1))
     return f"{seconds // size:.0f} {name}"
-
-
-COMMANDS: list[click.Command] = [parked]

@@ -1,9 +1,5 @@
 """What the commands that only read print."""
 
-import os
-
-from rich.cells import cell_len
-
 from partitioners.analysis import Audit, Plan
 from partitioners.analysis.balancing import LEAST_GAIN
 from partitioners.analysis.planning import STORED
@@ -13,7 +9,6 @@ from partitioners.cli import display
 from partitioners.cli.display import heading, say, table
 from partitioners.moves.changes import placement_topic
 
-_ROOM_FOR_KEYS = 32
 _MOST_PLACES = 4
 _MOST_PLACEMENTS = 12
 _LONGEST_RULE = 40
@@ -37,25 +32,6 @@ _CAUSES = {
         "Give its settings with -X to try them."
     ),
 }
-
-
-def which(found: dict[str, dict[str, int | None]], partitions: int, own: list[str]) -> None:
-    keys, users = list(found), {**CLIENTS, **dict.fromkeys(own, "your settings")}
-    say(f"Over {partitions:,} partitions:")
-    widest = max(cell_len(display.key(os.fsencode(key))) for key in keys)
-    across = max(_ROOM_FOR_KEYS // (widest + 2), 1)
-    for first in range(0, len(keys), across):
-        some = keys[first : first + across]
-        say()
-        columns = [
-            "partitioner",
-            *(">" + display.key(os.fsencode(key), 200) for key in some),
-            "used by",
-        ]
-        cells = {
-            name: ["any" if found[key][name] is None else found[key][name] for key in some] for name in users
-        }
-        table(columns, ([name, *cells[name], users[name]] for name in users))
 
 
 def plan(result: Plan, topic: str | None = None) -> None:

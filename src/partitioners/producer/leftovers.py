@@ -1,7 +1,6 @@
 """Delivers the records of a producer that is never flushed: when it is dropped, and at exit."""
 
 import _thread
-import atexit
 import functools
 import logging
 import os
@@ -12,6 +11,7 @@ from typing import Any
 
 from confluent_kafka import cimpl
 
+from partitioners import exits
 from partitioners._native.send.users import Phase
 from partitioners.producer.closing import Closing
 from partitioners.producer.notices import log
@@ -127,7 +127,7 @@ def _see_out(closing: Closing) -> None:
         del _dropped[closing]
 
 
-@atexit.register
+@exits.register
 def _deliver_all() -> None:
     dropped = _dropped.copy()
     found = {closing: ref() for closing, ref in _open.copy().items()} | dropped

@@ -1,6 +1,5 @@
 """A background thread that does not keep its owner alive."""
 
-import atexit
 import contextlib
 import os
 import queue
@@ -8,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
+from partitioners import exits
 from partitioners.cluster import retry
 
 _EXIT_WAIT = 1.5
@@ -83,7 +83,7 @@ class Worker:
 _running: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
-@atexit.register
+@exits.register
 def _quieten_all() -> None:
     # A thread that is inside librdkafka while the interpreter is torn down can crash the process.
     # The threads stay, because a later exit handler, such as logging's, may still produce.

@@ -1,6 +1,5 @@
 """Finds a strategy by its name."""
 
-from importlib.metadata import entry_points
 from typing import Any
 
 from partitioners.errors import ConfigError
@@ -48,6 +47,8 @@ def find(text: str) -> Any:
     name = text.strip().lower()
     if name in BUILT_IN:
         return BUILT_IN[name]
+    from importlib.metadata import entry_points  # which takes longer to import than all the strategies
+
     plugins = entry_points(group="partitioners")
     targets = {plugin.value for plugin in plugins if plugin.name.lower() == name}
     if len(targets) > 1:
