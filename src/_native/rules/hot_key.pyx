@@ -4,7 +4,6 @@ from .fields cimport Field
 from .hashes cimport masked_modulo, murmur2
 from .key_rule cimport ORDER, KeyRule, Needs
 from .layout cimport Layout, Layouts, Pool, jump_within, member
-from .loads cimport Loads
 from .names cimport Names
 from .record cimport NEEDS_FIELD, SPREAD, Record
 from .spinlock cimport lock, unlock
@@ -13,11 +12,10 @@ from .traffic cimport Traffic
 cdef enum Mode:
     ISOLATE
     SUBKEY
-    LEAST_LOADED
 
 
 cdef class HotKeyRule(KeyRule):
-    """Under `isolate` and `subkey` its layout has a pool for each listed key.
+    """The modes `isolate` and `subkey`. Its layout has a pool for each listed key.
 
     Under `isolate` two more follow: the unreserved partitions, and a 1 or 0 for each partition
     that says whether it is reserved.
@@ -28,9 +26,9 @@ cdef class HotKeyRule(KeyRule):
     cdef Traffic traffic
 
     def __cinit__(self, str mode, list listed, Field subkey):
-        self.mode = {"isolate": ISOLATE, "subkey": SUBKEY, "spread": LEAST_LOADED}[mode]
+        self.mode = {"isolate": ISOLATE, "subkey": SUBKEY}[mode]
         self.listed, self.field, self.layouts = Names(listed), subkey, Layouts()
-        self.traffic = Traffic(self.listed, self.mode == LEAST_LOADED)
+        self.traffic = Traffic(self.listed)
 
     cdef Needs needs(self) noexcept:
         return ORDER
@@ -40,7 +38,7 @@ cdef class HotKeyRule(KeyRule):
 
     cdef int choose(self, Record* record) noexcept nogil:
         cdef uint32_t hash = 0
-        cdef int listed = -1, partition = SPREAD, emptiest
+        cdef int listed = -1, partition = SPREAD
         if record.routed.data != NULL:
             hash = murmur2(record.routed.data, record.routed.size)
             listed = self.listed.find(record.routed, hash)
@@ -62,10 +60,6 @@ cdef class HotKeyRule(KeyRule):
                 partition = jump_within(record.pool, murmur2(record.field.data, record.field.size))
 
         lock(&self.traffic.spinlock)
-        cdef bint is_hot = self.traffic.count(record.routed, hash, listed, record.partitions)
-        if self.mode == LEAST_LOADED and partition != SPREAD:
-            emptiest = (<Loads>record.layout).least(record) if is_hot else -1
-            partition = emptiest if emptiest >= 0 else partition
-            (<Loads>record.layout).add(partition)
+        self.traffic.count(listed, record.partitions)
         unlock(&self.traffic.spinlock)
         return partition

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from partitioners._native.rules.traffic import hot_rate
+from partitioners._native.rules.spread import hot_rate
 from partitioners.analysis import suggestions
 from partitioners.analysis.counts import KeyCounts, Numbers
 from partitioners.analysis.eras import Status

@@ -3,6 +3,7 @@ from collections.abc import Sequence, Set
 from partitioners._native.rules.hot_key import HotKeyRule
 from partitioners._native.rules.layout import Layout
 from partitioners._native.rules.loads import Loads
+from partitioners._native.rules.spread import SpreadRule
 from partitioners.errors import ConfigError
 from partitioners.records import Movement, Order
 from partitioners.settings import assignments, values
@@ -30,7 +31,7 @@ class HotKey(Modular):
     name = "hot_key"
     takes = (*ROUTING, "hot.mode", "hot.keys", "hot.subkey")
 
-    def _set_up(self) -> HotKeyRule:
+    def _set_up(self) -> HotKeyRule | SpreadRule:
         self.mode = _mode(self.settings.get("hot.mode"))
         self.order = _ORDERS[self.mode]
         named = assignments.by_name(
@@ -59,7 +60,10 @@ class HotKey(Modular):
             subkey = self._subkey("hot.subkey")
         elif "hot.subkey" in self.settings:
             raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
-        self._key_rule = HotKeyRule(self.mode, list(self._listed), subkey)
+        listed = list(self._listed)
+        self._key_rule = (
+            SpreadRule(listed) if self.mode == "spread" else HotKeyRule(self.mode, listed, subkey)
+        )
         return self._key_rule
 
     def hot_keys(self) -> dict[bytes, float]:
