@@ -18,7 +18,7 @@ cdef class HotKeyRule(KeyRule):
     """The modes `isolate` and `subkey`. Its layout has a pool for each listed key.
 
     Under `isolate` two more follow: the unreserved partitions, and a 1 or 0 for each partition
-    that says whether it is reserved.
+    that says whether it is reserved. A key with several is split as under `subkey`.
     """
 
     cdef Mode mode
@@ -45,19 +45,19 @@ cdef class HotKeyRule(KeyRule):
             partition = masked_modulo(hash, record.partitions)
 
         cdef Pool* pools = (<Layout>record.layout).pools
-        if self.mode == ISOLATE:
-            record.pool = &pools[self.traffic.listed_count]
-            if listed >= 0:
-                partition = member(&pools[listed], 0)
-            elif partition != SPREAD and member(record.pool + 1, partition):
-                partition = jump_within(record.pool, hash)
-        elif self.mode == SUBKEY and listed >= 0:
+        if listed >= 0 and (self.mode == SUBKEY or pools[listed].size > 1):
             if not record.has_field:
                 return NEEDS_FIELD
             record.pool = &pools[listed]
             partition = SPREAD
             if record.field.data != NULL:
                 partition = jump_within(record.pool, murmur2(record.field.data, record.field.size))
+        elif self.mode == ISOLATE:
+            record.pool = &pools[self.traffic.listed_count]
+            if listed >= 0:
+                partition = member(&pools[listed], 0)
+            elif partition != SPREAD and member(record.pool + 1, partition):
+                partition = jump_within(record.pool, hash)
 
         lock(&self.traffic.spinlock)
         self.traffic.count(listed, record.partitions)
