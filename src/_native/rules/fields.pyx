@@ -1,7 +1,8 @@
 """The part of a record that decides its partition."""
 
 cimport cython
-from libc.string cimport memcmp
+from libc.stdint cimport uint8_t
+from libc.string cimport memchr, memcmp
 
 from .spans cimport absent, copy, view
 
@@ -19,6 +20,20 @@ cdef object last_header(object headers, str name):
         if header == name:
             found = value
     return found
+
+
+cdef inline Py_ssize_t size_before(Span key, Span separator) noexcept nogil:
+    """Return where the separator first begins, or else the key's size."""
+    cdef const uint8_t* found
+    cdef Py_ssize_t start = 0, starts = key.size - separator.size + 1
+    while start < starts:
+        found = <const uint8_t*>memchr(key.data + start, separator.data[0], starts - start)
+        if found == NULL:
+            break
+        if separator.size == 1 or memcmp(found, separator.data, separator.size) == 0:
+            return found - key.data
+        start = found - key.data + 1
+    return key.size
 
 
 @cython.final
@@ -59,17 +74,10 @@ cdef class Field:
 
     cdef Span cut(self, Span key) noexcept nogil:
         """Return a field that lies within the key."""
-        cdef Py_ssize_t start
-        cdef Span separator = self.separator
         if key.data == NULL:
             return key
         if self.kind == PREFIX:
-            for start in range(key.size - separator.size + 1):
-                if key.data[start] == separator.data[0] and (
-                    separator.size == 1 or memcmp(key.data + start, separator.data, separator.size) == 0
-                ):
-                    key.size = start
-                    break
+            key.size = size_before(key, self.separator)
         elif self.kind == SKIP:
             if key.size < self.skipped:
                 return absent()
