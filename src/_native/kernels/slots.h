@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "murmur2.h"
 
@@ -18,6 +19,8 @@
 #define KP_UNSHUFFLE 0x3e647u /* its inverse, modulo KP_SLOTS */
 #define KP_SHUFFLE_ROUNDS 3
 #define KP_WAIT_UNIT ((uint64_t)1 << 44)
+#define KP_STRETCH 64
+#define KP_TICKS 0xfff0u /* until the deadline; well short of the 0xffff of a slot with no claim */
 
 typedef struct {
     uint32_t keys[KP_SHUFFLE_ROUNDS];
@@ -49,53 +52,109 @@ static inline uint32_t kp_slot_of_rank(kp_shuffle shuffle, uint32_t x) {
     return x;
 }
 
+/* How much longer the wait for this rank is than for the one before. A double divides these exactly enough. */
+static inline int64_t kp_gap(uint32_t rank) { return (int64_t)((double)KP_WAIT_UNIT / (KP_SLOTS - rank)); }
+
+typedef struct {
+    /* A slot's earliest arrival so far: the time in ticks, above 16 bits for the partition. */
+    uint32_t claims[KP_SLOTS];
+    /* The wait before each stretch of ranks, which bounds the waits within it. */
+    double marks[KP_SLOTS / KP_STRETCH + 1];
+    const double *weights;
+    int32_t partitions;
+    kp_shuffle shuffles[];
+} kp_race;
+
+static double kp_arrival(const kp_race *race, int32_t partition, uint32_t slot) {
+    uint32_t rank = kp_rank_of_slot(race->shuffles[partition], slot);
+    int64_t waited = (int64_t)race->marks[rank / KP_STRETCH];
+    for (uint32_t earlier = rank - rank % KP_STRETCH; earlier <= rank; earlier++)
+        waited += kp_gap(earlier);
+    return (double)waited / race->weights[partition];
+}
+
+/* The exact rule, for where ticks or bounds cannot tell. The rival is the lower partition, and wins a tie. */
+static int kp_beats(const kp_race *race, int32_t partition, int32_t rival, uint32_t slot) {
+    return kp_arrival(race, partition, slot) < kp_arrival(race, rival, slot);
+}
+
+static void kp_claim_until(kp_race *race, int32_t partition, double deadline) {
+    kp_shuffle shuffle = race->shuffles[partition];
+    double ticks_per_wait = KP_TICKS / deadline / race->weights[partition];
+    int64_t waited = 0;
+    for (uint32_t rank = 0; rank < KP_SLOTS; rank++) {
+        waited += kp_gap(rank);
+        double ticks = (double)waited * ticks_per_wait;
+        if (ticks >= KP_TICKS)
+            break;
+        uint32_t slot = kp_slot_of_rank(shuffle, rank), held = race->claims[slot];
+        uint32_t claim = (uint32_t)ticks << 16 | (uint32_t)partition;
+        /* Rounding may have moved either across the edge of a tick. */
+        if ((claim >> 16) - (held >> 16) + 1 <= 2)
+            race->claims[slot] = kp_beats(race, partition, held & 0xffff, slot) ? claim : held;
+        else
+            race->claims[slot] = claim < held ? claim : held;
+    }
+}
+
+static int32_t kp_first_of_all(const kp_race *race, uint32_t slot) {
+    int32_t first = 0;
+    double soonest = INFINITY, latest = INFINITY; /* the bounds of its arrival */
+    for (int32_t p = 0; p < race->partitions; p++) {
+        if (!(race->weights[p] > 0))
+            continue;
+        const double *mark = race->marks + kp_rank_of_slot(race->shuffles[p], slot) / KP_STRETCH;
+        double from = mark[0] / race->weights[p];
+        if (from > latest)
+            continue;
+        double to = mark[1] / race->weights[p];
+        if (to < soonest || kp_beats(race, p, first, slot))
+            first = p, soonest = from, latest = to;
+    }
+    return first;
+}
+
+/* The bytes that one slot's owner takes. */
+static inline int kp_owner_size(int32_t partitions) { return partitions <= 256 ? 1 : 2; }
+
 /*
  * Asking every partition about every slot would take seconds. So each partition walks its ranks only
  * up to a deadline, and the few slots that nobody reached by then are settled one by one. The deadline
  * changes the time this takes, never the result. Returns -1 if memory ran out.
  */
-static int kp_assign_slots(const double *weights, int32_t partitions, uint16_t *owners) {
-    double *wait = malloc(KP_SLOTS * sizeof *wait), *earliest = malloc(KP_SLOTS * sizeof *earliest);
-    uint32_t *unreached = malloc(KP_SLOTS * sizeof *unreached), unreached_count = 0;
-    int status = wait && earliest && unreached ? 0 : -1;
-    if (status == 0) {
-        uint64_t waited = 0;
-        for (uint32_t rank = 0; rank < KP_SLOTS; rank++) {
-            waited += KP_WAIT_UNIT / (KP_SLOTS - rank);
-            wait[rank] = (double)waited;
-            earliest[rank] = INFINITY;
-        }
-        double total = 0;
-        for (int32_t p = 0; p < partitions; p++)
-            total += weights[p];
-        double deadline = (double)KP_WAIT_UNIT * log(partitions) / total;
-
-        for (int32_t p = 0; p < partitions; p++) {
-            kp_shuffle shuffle = kp_shuffle_of((uint32_t)p);
-            for (uint32_t rank = 0; weights[p] > 0 && rank < KP_SLOTS; rank++) {
-                double time = wait[rank] / weights[p];
-                if (time > deadline)
-                    break;
-                uint32_t slot = kp_slot_of_rank(shuffle, rank);
-                if (time < earliest[slot])
-                    earliest[slot] = time, owners[slot] = (uint16_t)p;
-            }
-        }
-        for (uint32_t slot = 0; slot < KP_SLOTS; slot++)
-            if (earliest[slot] > deadline)
-                unreached[unreached_count++] = slot;
-        for (int32_t p = 0; p < partitions; p++) {
-            kp_shuffle shuffle = kp_shuffle_of((uint32_t)p);
-            for (uint32_t i = 0; weights[p] > 0 && i < unreached_count; i++) {
-                uint32_t slot = unreached[i];
-                double time = wait[kp_rank_of_slot(shuffle, slot)] / weights[p];
-                if (time < earliest[slot])
-                    earliest[slot] = time, owners[slot] = (uint16_t)p;
-            }
-        }
+static int kp_assign_slots(const double *weights, int32_t partitions, void *owners) {
+    kp_race *race = malloc(sizeof *race + (size_t)partitions * sizeof(kp_shuffle));
+    if (!race)
+        return -1;
+    race->weights = weights, race->partitions = partitions;
+    memset(race->claims, 0xff, sizeof race->claims);
+    int64_t waited = 0;
+    race->marks[0] = 0;
+    for (uint32_t rank = 0; rank < KP_SLOTS; rank++) {
+        waited += kp_gap(rank);
+        race->marks[rank / KP_STRETCH + 1] = (double)waited;
     }
-    free(wait), free(earliest), free(unreached);
-    return status;
+    double total = 0;
+    for (int32_t p = 0; p < partitions; p++) {
+        race->shuffles[p] = kp_shuffle_of((uint32_t)p);
+        total += weights[p];
+    }
+
+    double deadline = (double)KP_WAIT_UNIT * (log(partitions) + 1) / total;
+    for (int32_t p = 0; p < partitions; p++)
+        if (weights[p] > 0)
+            kp_claim_until(race, p, deadline);
+    for (uint32_t slot = 0; slot < KP_SLOTS; slot++) {
+        /* A claim in the last tick may have a rival that rounding put past the deadline. */
+        uint32_t claim = race->claims[slot];
+        int32_t owner = claim >> 16 < KP_TICKS - 1 ? (int32_t)(claim & 0xffff) : kp_first_of_all(race, slot);
+        if (kp_owner_size(partitions) == 1)
+            ((uint8_t *)owners)[slot] = (uint8_t)owner;
+        else
+            ((uint16_t *)owners)[slot] = (uint16_t)owner;
+    }
+    free(race);
+    return 0;
 }
 
 #endif

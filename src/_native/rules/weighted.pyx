@@ -1,5 +1,6 @@
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport UINT16_MAX, int32_t, uint16_t
+from libc.stdint cimport UINT16_MAX, int32_t, uint8_t, uint16_t, uint32_t
 
 from .hashes cimport murmur2
 from .key_rule cimport KeyRule
@@ -11,32 +12,51 @@ cdef extern from "kernels/slots.h" nogil:
     enum:
         SLOT_BITS "KP_SLOT_BITS"
         SLOTS "KP_SLOTS"
-    int assign_slots "kp_assign_slots"(const double* weights, int32_t partitions, uint16_t* owners)
+    int owner_size "kp_owner_size"(int32_t partitions)
+    int assign_slots "kp_assign_slots"(const double* weights, int32_t partitions, void* owners)
 
 
-def slot_owners(const double[::1] weights not None):
-    """Return the partition that owns each slot, as 16-bit numbers."""
-    if not 1 <= len(weights) <= UINT16_MAX or not max(weights) > 0:
-        raise ValueError("there must be a weight above zero, and at most 65535 weights")
-    cdef bytes table = PyBytes_FromStringAndSize(NULL, SLOTS * sizeof(uint16_t))
-    cdef uint16_t* owners = <uint16_t*>PyBytes_AS_STRING(table)
-    cdef const double* first = &weights[0]
-    cdef int status
-    with nogil:
-        status = assign_slots(first, <int32_t>weights.shape[0], owners)
-    if status < 0:
-        raise MemoryError
-    return table
+@cython.final
+cdef class Table:
+    """All that follows from the weights alone. It never changes, so topics share it."""
+
+    cdef object __weakref__
+    cdef readonly bytes owners  # of each slot: one byte up to 256 partitions, and two beyond
+    cdef const int[::1] keyless_round
+    cdef int partitions
+
+    def __cinit__(self, const double[::1] weights not None, const int[::1] keyless_round not None):
+        if not 1 <= len(weights) <= UINT16_MAX or not max(weights) > 0:
+            raise ValueError("there must be a weight above zero, and at most 65535 weights")
+        self.partitions, self.keyless_round = len(weights), keyless_round
+        self.owners = PyBytes_FromStringAndSize(NULL, SLOTS * owner_size(self.partitions))
+        cdef void* owners = PyBytes_AS_STRING(self.owners)
+        cdef const double* first = &weights[0]
+        cdef int status
+        with nogil:
+            status = assign_slots(first, self.partitions, owners)
+        if status < 0:
+            raise MemoryError
 
 
+@cython.final
 cdef class Slots(Layout):
-    cdef bytes table
-    cdef const uint16_t* owners
+    """One topic's use of a table, with its own place in the keyless round."""
 
-    def __init__(self, int partitions, bytes table not None, list keyless_round):
-        Layout.__init__(self, partitions, [keyless_round])
-        self.table = table
-        self.owners = <const uint16_t*>PyBytes_AS_STRING(table)
+    cdef readonly Table table
+    cdef const void* owners
+
+    def __init__(self, Table table not None):
+        Layout.__init__(self, table.partitions, [None])
+        self.pools.members, self.pools.size = &table.keyless_round[0], len(table.keyless_round)
+        self.table, self.owners = table, PyBytes_AS_STRING(table.owners)
+
+
+cdef inline int owner_of(Slots slots, uint32_t hash) noexcept nogil:
+    cdef uint32_t slot = hash >> (32 - SLOT_BITS)
+    if owner_size(slots.partitions) == 1:
+        return (<const uint8_t*>slots.owners)[slot]
+    return (<const uint16_t*>slots.owners)[slot]
 
 
 cdef class WeightedRule(KeyRule):
@@ -47,5 +67,4 @@ cdef class WeightedRule(KeyRule):
         if record.routed.data == NULL:
             record.pool = (<Slots>record.layout).pools
             return SPREAD
-        slot = murmur2(record.routed.data, record.routed.size) >> (32 - SLOT_BITS)
-        return (<Slots>record.layout).owners[slot]
+        return owner_of(<Slots>record.layout, murmur2(record.routed.data, record.routed.size))

@@ -1,4 +1,3 @@
-import functools
 import re
 from array import array
 from bisect import bisect
@@ -6,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate, islice
 from numbers import Number
 from typing import Any
+from weakref import WeakValueDictionary
 
-from partitioners._native.rules.weighted import Slots, WeightedRule, slot_owners
+from partitioners._native.rules.weighted import Slots, Table, WeightedRule
 from partitioners.errors import ConfigError
 from partitioners.records import Movement
 from partitioners.settings import assignments, values
@@ -17,13 +17,16 @@ from partitioners.strategies.native import ROUTING, Strategy
 _SETTING = "partitioner.weights"
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12
 _DECIMAL = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_IN_USE: WeakValueDictionary[tuple[float, ...], Table] = WeakValueDictionary()
+# Outlives its topics, so that short-lived partitioners do not each build it again.
+_LATEST: list[Table] = []
 
 
 class Weighted(Strategy):
     """Gives each partition a share of the keys in proportion to its weight. A weight of 0 drains it.
 
     Use it where brokers or consumers differ in size. Changing a weight moves keys only to or from that
-    partition. It keeps a 2 MiB table, shared by the topics with the same weights.
+    partition. It keeps a table of 1 or 2 MiB, shared by the topics with the same weights.
     """
 
     name = "weighted"
@@ -45,8 +48,7 @@ class Weighted(Strategy):
         return WeightedRule()
 
     def _lay_out(self, partitions: int) -> Slots:
-        weights = self._weights(partitions)
-        return Slots(partitions, _table(weights), _keyless_round(weights))
+        return Slots(_table(self._weights(partitions)))
 
     def zones(self, partitions: int) -> list[dict[int, float]]:
         weights = self._weights(self._fixed_count or partitions)
@@ -89,9 +91,12 @@ class Weighted(Strategy):
         )
 
 
-@functools.lru_cache(maxsize=8)
-def _table(weights: tuple[float, ...]) -> bytes:
-    return slot_owners(array("d", weights))
+def _table(weights: tuple[float, ...]) -> Table:
+    table = _IN_USE.get(weights)
+    if table is None:
+        table = _IN_USE.setdefault(weights, Table(array("d", weights), array("i", _keyless_round(weights))))
+    _LATEST[:] = [table]
+    return table
 
 
 def _keyless_round(weights: tuple[float, ...]) -> list[int]:
