@@ -88,7 +88,7 @@ class Sampler:
     def _decides_its_home(self, key: bytes) -> bool:
         """A pin on any other key would overrule a field, such as a header that names its region."""
         strategy = self._bare.strategy
-        if strategy.order == "key" and strategy.fields.keys() == {"route.by"}:
+        if strategy.keeps_groups and strategy.reads_only_keys:
             return True
         return len(strategy.home_of(key, self._bare.count).partitions) == 1
 

@@ -122,11 +122,7 @@ def _audit(
 ) -> Audit:
     wants_stored = asks_for_stored(settings, topic)
     given = {} if wants_stored else configured(settings, topic)
-    own = {
-        name: strategy
-        for name, strategy in given.items()
-        if strategy.order in ("key", "topic") and not strategy.reads_objects
-    }
+    own = {name: strategy for name, strategy in given.items() if strategy.reads_only_keys}
     config = client_config(settings)
     history, strays, whole = History(topic, "none"), None, None
     name, strategy = next(iter(given.items()), ("", None))
@@ -139,7 +135,7 @@ def _audit(
         if history.eras:
             strays = Strays(database, history)
             return strays.add
-        if strategy and strategy.order == "subkey" and not strategy.reads_objects:
+        if strategy and not (strategy.order == "none" or strategy.reads_only_keys or strategy.reads_objects):
             whole = WholeRecords(database, strategy, partitions)
             return whole.add
         return None
@@ -261,7 +257,7 @@ def _recent_rules(history: History) -> dict[str, Strategy]:
     rules = {}
     for era in history.eras[-_RECENT_RULES:]:
         with suppress(ConfigError):  # it covers none of the records, or reading them would have raised
-            if era.reads_only_keys and era.strategy.settings:
+            if era.strategy.reads_only_keys and era.strategy.settings:
                 rules[f"cut {era.cut.offset}"] = era.strategy
     return rules
 

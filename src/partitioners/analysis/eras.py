@@ -41,12 +41,6 @@ class Era:
             where = f"offset {self.cut.offset} of {placement_topic(self._topic)!r}"
             raise ConfigError(f"the rule at {where} cannot be built here: {error}") from error
 
-    @cached_property
-    def reads_only_keys(self) -> bool:
-        return (self.strategy.order == "topic" and not self.strategy.reads_objects) or (
-            self.strategy.order == "key" and all(field.in_key for field in self.strategy.fields.values())
-        )
-
     def home(self, record: Message, partitions: int | None = None) -> int | None:
         return record_home(self.strategy, record, partitions or self.cut.placement.partitions)
 

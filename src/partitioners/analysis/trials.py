@@ -30,7 +30,7 @@ class Trial:
 def try_growth(database: Database, strategy: Strategy, before: int, after: int, most_keys: int) -> Trial:
     """Place the keys of the table `seen` at both counts."""
     counts = KeyCounts(database, "SELECT key, n FROM seen")
-    if strategy.order not in ("key", "topic") or strategy.reads_objects:
+    if not strategy.reads_only_keys:
         return Trial(counts.records)
     sample = counts.top(most_keys) or [(b"key-%d" % number, 1) for number in range(_MADE_UP_KEYS)]
     keys, records = pa.array([key for key, _ in sample], pa.binary()), np.array([n for _, n in sample])

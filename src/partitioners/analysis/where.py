@@ -76,7 +76,7 @@ def fixed_partition(strategy: Strategy, key: Data, partitions: int) -> int | Non
 def record_home(strategy: Strategy, record: Message, partitions: int) -> int | None:
     """Return where a strategy puts a record, or None if it refuses it, as for lack of a field."""
     try:
-        if strategy.order in ("key", "topic"):
+        if strategy.reads_only_keys:
             return strategy.partition(record.key(), partitions)
         return strategy.partition(record.key(), partitions, value=record.value(), headers=headers_of(record))
     except (ValueError, TypeError):

@@ -10,7 +10,13 @@ from partitioners.strategies.hot_key import HotKey
 from partitioners.strategies.native import Home, Strategy
 
 # Each of these either names the keys that it moves, or moves none.
-_NARROW = (pins.SETTING, pins.SUBKEY_SETTING, "partitioner.hot.keys", "partitioner.sticky.bytes")
+_NARROW = (
+    pins.SETTING,
+    pins.SUBKEY_SETTING,
+    "partitioner.hot.keys",
+    "partitioner.hot.subkey",
+    "partitioner.sticky.bytes",
+)
 
 
 class Reach(NamedTuple):

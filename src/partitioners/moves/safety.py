@@ -16,7 +16,7 @@ def check_growth(strategy: Strategy, before: int, after: int, *, force: bool) ->
                 f"the settings cannot serve {count} partitions: {error}. {_safe_ways(before)}"
             ) from None
     is_unknown = strategy.movement(before, after) == "unknown"
-    if is_unknown and (strategy.order == "subkey" or strategy.reads_objects) and not force:
+    if is_unknown and not strategy.reads_only_keys and not force:
         reads = "objects" if strategy.reads_objects else "more than the key"
         raise ValueError(f"{strategy.name} reads {reads}, so it cannot be checked. Pass --force")
 

@@ -169,6 +169,6 @@ def _refusal(topic: Topic, strategy: Strategy) -> Callable[[], Exception] | None
     return functools.partial(
         ConfigError,
         f"topic {topic.view.name!r} is compacted, and {strategy.name} can put one key on several "
-        "partitions, where its tombstone would reach only one. Use a strategy that keeps each key on one "
-        "partition, such as java, or hot_key with hot.mode=isolate",
+        "partitions, where its tombstone would reach only one. Use settings that keep each key on one "
+        "partition, such as java, or a split that reads only the key, as route.by=prefix with hot.subkey=key",
     )

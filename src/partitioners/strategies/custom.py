@@ -45,10 +45,6 @@ class Custom(Strategy):
     def source(self) -> Any:
         return self._source
 
-    @property
-    def splits_keys(self) -> bool:
-        return order_of(self.own) in ("subkey", "none") or super().splits_keys
-
     def hot_keys(self) -> dict[bytes, float]:
         found: dict[bytes, float] = getattr(self.own, "hot_keys", dict)()
         return found

@@ -16,7 +16,7 @@ from partitioners.errors import ConfigError
 from partitioners.records import Keys, Movement
 from partitioners.settings import pins, values
 from partitioners.settings.fields import parse_field, reads_objects
-from partitioners.strategies import columns, framing
+from partitioners.strategies import columns, framing, ordering
 from partitioners.strategies.base import Partitioner
 from partitioners.strategies.framing import Naming
 from partitioners.strategies.objects import ObjectPlacer
@@ -43,7 +43,8 @@ class Strategy(Rule, Partitioner):
     """Reads the settings that strategies share, and hands them to the native rule.
 
     A subclass reads its own settings in `_set_up`, which gives its key rule. It says how its keys move in
-    `_growth`, and how its settings are stored in `_own_texts`.
+    `_growth`, and how its settings are stored in `_own_texts`. The `order` that it gives is that of its bare
+    rule: what is left of it under the settings is an `Ordering`, whose parts become attributes.
     """
 
     name: str
@@ -88,8 +89,9 @@ class Strategy(Rule, Partitioner):
                 "partitioner.separator is not used, because no field is 'prefix'. "
                 "Set partitioner.route.by=prefix, or remove the separator"
             )
-        if self.order == "key" and not all(field.follows_key for field in self.fields.values()):
-            self.order = "subkey"
+        self.order, self.keeps_groups, self.splits_keys, self.reads_only_keys = ordering.derive(
+            self.order, self.fields, self._source_of, has_pins=bool(self.pinned_keys)
+        )
         if fixed:
             self.check_count(fixed)
 
@@ -125,10 +127,6 @@ class Strategy(Rule, Partitioner):
             )
         if not found:
             return key_rule
-        if split is not None:
-            self.order = "subkey"
-        elif self.order == "topic":
-            self.order = "key"
         return PinRule(key_rule, found, None if split is None else self._subkey("pins.subkey"))
 
     def _check_count(self, partitions: int) -> None:
@@ -171,11 +169,6 @@ class Strategy(Rule, Partitioner):
         return values.integer(f"partitioner.{setting}", self.settings[setting], least=least)
 
     @property
-    def splits_keys(self) -> bool:
-        """Whether one key is sent to several partitions on purpose, which compaction cannot clean."""
-        return self.order == "none" or "pins.subkey" in self.fields
-
-    @property
     def named_keys(self) -> Set[bytes]:
         """The routed keys that the settings place by name."""
         return self.pinned_keys.keys()
@@ -185,7 +178,12 @@ class Strategy(Rule, Partitioner):
         if routed not in self.pinned_keys:
             return self._own_home(routed, self._fixed_count or partitions)
         pool = self.pinned_keys[routed]
-        return Home(pool, self._source_of("pins.subkey") if len(pool) > 1 else None)
+        if len(pool) == 1:
+            return Home(pool)
+        # Only a pin's `json:` leaves a frame on, so it may not pick as another setting's does.
+        is_json = self.fields["pins.subkey"].name.startswith("json:")
+        source = self._source_of("pins.subkey")
+        return Home(pool, ("pins.subkey", source) if is_json else source)
 
     def _own_home(self, routed: bytes, partitions: int) -> Home:
         own_fields = (self._source_of(each) for each in self.fields if each not in ROUTING)
