@@ -207,7 +207,7 @@ def test_packing_keeps_its_word_and_is_near_the_best_of_all_ways(keys, fixed):
 
     pieces = [Piece(load, b"%d" % number, home) for number, (load, home) in enumerate(keys)]
     packing = Packing(dict.fromkeys(range(3), 1.0), dict(enumerate(fixed)), pieces, most_moves=6)
-    level = packing.lowest_level()
+    level = packing.lowest_level
     moves = packing.moves_to(level)
     assert peak([moves.get(piece.key, piece.partition) for piece in pieces]) <= level + 1e-6
     assert level <= 1.34 * min(map(peak, itertools.product(range(3), repeat=len(keys))))

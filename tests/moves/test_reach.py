@@ -1,10 +1,9 @@
 """What a change is said to reach, against where records are seen to go."""
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from partitioners import ConfigError
 from partitioners.moves.reach import of_change
 from partitioners.strategies import Placement
 
@@ -61,12 +60,15 @@ def placements(draw, name, own, count, subkeys):
     if any(len(pool) > 1 for pool in pins.values()):
         own["pins.subkey"] = draw(st.sampled_from(subkeys))
     if name == "hot_key":
-        pools = st.integers(0, 5) if own["hot.mode"] == "isolate" else POOLS | st.none()
-        own["hot.keys"] = draw(st.dictionaries(st.sampled_from(NAMES), pools, min_size=1, max_size=3))
-    try:
-        return placement(name, own, count)
-    except ConfigError:  # two keys were isolated on one partition
-        assume(False)
+        if own["hot.mode"] == "isolate":
+            owners = draw(st.dictionaries(st.integers(0, 5), st.sampled_from(NAMES), min_size=1, max_size=5))
+            own["hot.keys"] = {key: [p for p in owners if owners[p] == key] for key in owners.values()}
+            if len(own["hot.keys"]) < len(owners):
+                own["hot.subkey"] = draw(st.sampled_from(["header:other", "key"]))
+        else:
+            pools = POOLS | st.none()
+            own["hot.keys"] = draw(st.dictionaries(st.sampled_from(NAMES), pools, min_size=1, max_size=3))
+    return placement(name, own, count)
 
 
 def seen(old, new):
@@ -107,6 +109,16 @@ def test_one_pin_reaches_two_partitions_of_many():
     assert claimed(plain, pinned) == ({10}, {3})
     assert claimed(pinned, plain) == ({3}, {10})
     assert claimed(plain, placement("java", {"pins": "TT0124=10", "sticky.bytes": 1}, 15)) == (set(), set())
+
+
+def test_a_framed_value_moves_between_a_pins_split_and_that_of_hot_key():
+    hot = {"hot.mode": "subkey", "hot.keys": "acme=0-3", "hot.subkey": "json:user"}
+    old = placement("hot_key", hot, 6)
+    new = placement("hot_key", hot | {"pins": "acme=0-3", "pins.subkey": "json:user"}, 6)
+    values = [b'\0\0\0\0\1{"user": %d}' % user for user in range(50)]
+    left = {old.build().partition("acme", 6, value=value) for value in values} - {0}
+    assert {new.build().partition("acme", 6, value=value) for value in values} == {0}
+    assert {1, 2, 3} == left <= claimed(old, new)[0]
 
 
 def test_a_key_that_was_spread_may_leave_any_partition():

@@ -60,6 +60,24 @@ def test_it_takes_keys_that_stay_on_one_partition(broker, settings):
         assert deliver(producer, topic, ["a"]) == [0]
 
 
+@pytest.mark.parametrize(
+    "split",
+    [
+        SUBKEY | {"partitioner.hot.keys": "a=0-1", "partitioner.hot.subkey": "key"},
+        ISOLATE | {"partitioner.hot.keys": "a=0-1", "partitioner.hot.subkey": "key"},
+        {"partitioner": "java", "partitioner.pins": "a=0-1", "partitioner.pins.subkey": "key"},
+    ],
+)
+def test_it_takes_a_group_that_is_split_by_the_key(broker, split):
+    topic = broker.create_topic(3, config={"cleanup.policy": "compact"})
+    keys = [f"a:{number}" for number in range(20)]
+    with Producer(
+        {"bootstrap.servers": broker.bootstrap, "partitioner.route.by": "prefix", **split}
+    ) as producer:
+        placed = deliver(producer, topic, keys)
+        assert (set(placed), deliver(producer, topic, keys)) == ({0, 1}, placed)
+
+
 def test_it_goes_on_where_the_config_may_not_be_read(broker):
     topic = broker.create_topic(1, config={"cleanup.policy": "compact"})
     who = admin.ResourceType.TOPIC, topic, admin.ResourcePatternType.LITERAL, f"User:{USER}", "*"

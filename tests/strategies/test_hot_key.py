@@ -47,6 +47,22 @@ def test_isolate_keeps_keyless_records_off_reserved_partitions():
     assert {isolate.partition(None, 4, value=bytes(16384)) for _ in range(8)} == {0, 2, 3}
 
 
+def test_isolate_reserves_a_range_and_splits_its_key_as_subkey_does():
+    isolate, subkey = (hot(mode, "acme=0-2,7; globex=4", "header:user") for mode in ("isolate", "subkey"))
+    users = [{"user": str(user)} for user in range(300)]
+    placed = [isolate.partition("acme", 12, headers=user) for user in users]
+    assert placed == [subkey.partition("acme", 12, headers=user) for user in users]
+    assert set(placed) == set(isolate.home_of(b"acme", 12).partitions) == {0, 1, 2, 7}
+    assert isolate.partition("globex", 12) == 4
+    with pytest.raises(ValueError, match="lacks the field header:user"):
+        isolate.partition("acme", 12)
+    others = {3, 5, 6, 8, 9, 10, 11}
+    assert set(isolate.partition_many(distinct_keys(1000), 12)) == others == set(*isolate.zones(12))
+    assert {isolate.partition(None, 12, value=bytes(16384)) for _ in range(50)} == others
+    with pytest.raises(ConfigError, match="leaves none"):
+        hot("isolate", "acme=0-3", "header:user").check_count(4)
+
+
 def test_subkey_spreads_listed_keys_by_the_field_and_reads_it_for_no_others():
     subkey = hot("subkey", "acme=0-5; globex", "header:user")
 
@@ -148,8 +164,10 @@ def test_memory_is_fixed_and_long_keys_do_not_crowd_out_a_hot_one():
         ((None,), "is required.*isolate.*keeps every key's order.*subkey.*spread.*keeps no order"),
         (("salt",), "cannot be 'salt'"),
         (("isolate",), "needs partitioner.hot.keys"),
-        (("isolate", "acme"), "'acme' needs exactly one partition"),
-        (("isolate", "acme=0-1"), "exactly one"),
+        (("isolate", "acme"), "'acme' needs its partitions"),
+        (("isolate", "acme=0-1"), "exactly one partition, or split it"),
+        (("isolate", "acme=0-3; globex=3", "header:h"), "shares partition 3"),
+        (("isolate", "acme=0-3", "key"), "would spread nothing"),
         (("isolate", "acme=0; globex=0"), "shares partition 0"),
         (("isolate", "acme=0; acme=1"), "'acme=1' gives a name twice"),
         (("isolate", "acme=0", "key"), "hot.subkey is not used"),

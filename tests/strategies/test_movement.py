@@ -25,6 +25,8 @@ WITH_SETTINGS = [
     ("hot_key", {"hot.mode": "isolate", "hot.keys": "acme=0; globex=2"}),
     ("hot_key", {"hot.mode": "isolate", "hot.keys": "acme=0; globex=3"}),
     ("hot_key", SUBKEY | {"hot.keys": "acme=0-1; globex"}),
+    ("hot_key", SUBKEY | {"hot.mode": "isolate", "hot.keys": "acme=0-1; globex=2"}),
+    ("hot_key", SUBKEY | {"hot.mode": "isolate", "hot.keys": "acme=0,2"}),
 ]
 NEED_NONE = sorted(BUILT_IN.keys() - {name for name, _ in WITH_SETTINGS} | {"java"})
 

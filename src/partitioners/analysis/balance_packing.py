@@ -1,7 +1,9 @@
 """Brings every partition under a level by moving few keys. That is bin packing, so these are heuristics."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 #: Each partition with its weight. A partition's level is its load over its weight.
@@ -9,7 +11,24 @@ Zone: TypeAlias = Mapping[int, float]
 #: The keys that move, each with its new partition.
 Moves: TypeAlias = dict[bytes, int]
 
+#: A longer key gets no pin, so that a placement fits in one Kafka record.
+LONGEST_KEY = 256
+#: No move is spent on getting nearer than this to the best level.
+CLOSE_ENOUGH = 0.02
+#: A key is not split if this much of it would stay together.
+INDIVISIBLE = 0.9
 _PRECISION = 0.002
+_PIN_RECORDS, _PIN_SHARE = 4, 0.005
+
+
+def least_to_pin(even_share: float) -> float:
+    """Return how many records earn a key a pin."""
+    return max(_PIN_RECORDS, _PIN_SHARE * even_share)
+
+
+def excess_by_chance(partitions: int, deviation: float) -> float:
+    """Chance alone puts the busiest of n partitions about sqrt(2 ln n) deviations above the rest."""
+    return (math.sqrt(2 * math.log(partitions)) + 1) * deviation
 
 
 class Piece(NamedTuple):
@@ -30,6 +49,7 @@ class Packing:
         for piece in pieces:
             self._loads[piece.partition] += piece.load
 
+    @cached_property
     def lowest_level(self) -> float:
         low = sum(self._loads.values()) / sum(self._zone.values())
         high = max(self._loads[partition] / weight for partition, weight in self._zone.items())
@@ -37,6 +57,12 @@ class Packing:
             middle = (low + high) / 2
             low, high = (middle, high) if self.moves_to(middle) is None else (low, middle)
         return high
+
+    def moves_near(self, level: float) -> Moves:
+        """Return the moves to a level that is not under the lowest."""
+        moves = self.moves_to(level)
+        # A heuristic can miss a level above one that it has reached.
+        return (self.moves_to(self.lowest_level) or {}) if moves is None else moves
 
     def moves_to(self, level: float) -> Moves | None:
         """Return None if no way is found to bring every partition down to this level."""

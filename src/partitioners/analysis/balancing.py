@@ -8,7 +8,16 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from partitioners.analysis.balance_packing import Packing, Piece, Zone
+from partitioners.analysis.balance_packing import (
+    CLOSE_ENOUGH,
+    INDIVISIBLE,
+    LONGEST_KEY,
+    Packing,
+    Piece,
+    Zone,
+    excess_by_chance,
+    least_to_pin,
+)
 from partitioners.analysis.balance_traffic import Sighting, Traffic
 from partitioners.settings.pins import Pins
 
@@ -20,18 +29,16 @@ _NewPins: TypeAlias = dict[bytes, tuple[int, ...]]
 LEAST_GAIN = 0.05
 #: For each partition.
 LEAST_RECORDS = 50
-#: With these two, a placement fits in one Kafka record.
-MOST_PINS, _LONGEST_KEY = 1000, 256
+#: With this many, a placement fits in one Kafka record.
+MOST_PINS = 1000
 _ROOM_FOR_NEW = 100
 _MOST_CONSIDERED = 20_000
-# A key earns a pin with this many records and this much of an even share, and loses it under a quarter.
-_PIN_RECORDS, _PIN_SHARE, _COLD = 4, 0.005, 0.25
+# A key loses its pin under this much of what earns one.
+_COLD = 0.25
 # With less of its records in the later half of the sample, a key was a burst that has passed.
 _STEADY = 0.1
 # In even shares. The gap keeps a key near either mark from being split and joined in turn.
 _SPLIT_ABOVE, _JOIN_BELOW = 1.0, 0.5
-# No move is spent on getting nearer than this to the best level.
-_CLOSE_ENOUGH = 0.02
 # How many deviations above the best level a plan may stop. Held-out traffic chooses among them.
 _SLACKS = (0.5, 1.5, 3.0)
 # A plan that keeps less of its gain on held-out traffic was fitted to chance.
@@ -154,7 +161,7 @@ class _ZonePlanner:
         self._even = _even(self._loads, zone)
         #: What the largest partition would have, if the load were even.
         self._share = self._even * max(zone.values())
-        self._least = max(_PIN_RECORDS, _PIN_SHARE * self._even * min(zone.values()))
+        self._least = least_to_pin(self._even * min(zone.values()))
         heavy = [key for key, count in self._whole.records.items() if count >= self._least]
         self._heavy = sorted(heavy, key=lambda key: (-self._whole.records[key], key))[:_MOST_CONSIDERED]
 
@@ -166,8 +173,7 @@ class _ZonePlanner:
         dropped = cooled | self._idle()
         kept = {key: pool for key, pool in pins.items() if key not in dropped}
         plans = self._plans(kept)
-        # Chance alone puts the busiest of n partitions about sqrt(2 ln n) deviations above the rest.
-        doubt = (math.sqrt(2 * math.log(len(zone))) + 1) * self._noise() / _peak(self._loads, zone)
+        doubt = excess_by_chance(len(zone), self._noise()) / _peak(self._loads, zone)
         is_real = gain(self._whole, zone, pins, plans[0]) >= max(least_gain, doubt)
         if is_real and (proved := self._proved(kept, plans, least_gain)) is not None:
             return "move", proved
@@ -184,7 +190,7 @@ class _ZonePlanner:
         """Return the heaviest key, if some partition of the zone gets over an even share from it alone."""
         for key in self._heavy:
             loads = self._whole.spread(key, pins[key]) if key in pins else self._whole.homes[key]
-            if _peak(loads, self._zone) > self._even * (1 + _CLOSE_ENOUGH):
+            if _peak(loads, self._zone) > self._even * (1 + CLOSE_ENOUGH):
                 return [key]
         return []
 
@@ -223,7 +229,7 @@ class _ZonePlanner:
         for plan, gains in reversed(list(zip(plans, held_out, strict=True))):
             whole, later = (gain(each, self._zone, self._pins, plan) for each in (self._whole, self._later))
             holds_up = min(gains) >= max(least_gain / 2, whole * _LASTING)
-            if min(whole, later) >= least_gain and holds_up and sum(gains) >= best - _CLOSE_ENOUGH:
+            if min(whole, later) >= least_gain and holds_up and sum(gains) >= best - CLOSE_ENOUGH:
                 return plan
         return None
 
@@ -238,15 +244,13 @@ class _ZonePlanner:
     def _plans(self, kept: Pins) -> list[_NewPins]:
         """Return a plan for each of `_SLACKS`: from the most even to the one with the fewest moves."""
         packings = [(pins, self._packing(pins)) for pins in self._splits(kept)]
-        levels = [packing.lowest_level() for _, packing in packings]
+        levels = [packing.lowest_level for _, packing in packings]
         plans = []
         for slack in _SLACKS:
-            level = min(levels) + max(_CLOSE_ENOUGH * min(levels), slack * self._noise())
+            level = min(levels) + max(CLOSE_ENOUGH * min(levels), slack * self._noise())
             first = next(position for position, lowest in enumerate(levels) if lowest <= level)
             pins, packing = packings[first]
-            moves = packing.moves_to(level)
-            if moves is None:  # a heuristic can miss a level above one that it has reached
-                moves = packing.moves_to(levels[first]) or {}
+            moves = packing.moves_near(level)
             going_home = {key for key, partition in moves.items() if partition in self._whole.homes[key]}
             moved = {**pins, **{key: (partition,) for key, partition in moves.items()}}
             plans.append({key: pool for key, pool in moved.items() if key not in going_home})
@@ -257,7 +261,7 @@ class _ZonePlanner:
         for key in self._heavy:
             count, pool = self._whole.records[key], pins.get(key) or tuple(self._whole.homes[key])
             is_steady = self._later.records[key] >= count * _STEADY
-            may_pin = key in pins or len(key) <= _LONGEST_KEY
+            may_pin = key in pins or len(key) <= LONGEST_KEY
             if len(pool) == 1 and is_steady and may_pin and self._is_ours(key):
                 pieces.append(Piece(count, key, pool[0]))
                 fixed[pool[0]] -= count
@@ -283,5 +287,5 @@ class _ZonePlanner:
         load = min(count, 2 * self._later.records[key])
         is_heavy = load - 2 * math.sqrt(load) > _SPLIT_ABOVE * self._share
         is_split = len(self._pins.get(key, ())) > 1 and not self._has_cooled(key)
-        is_divisible = len(key) <= _LONGEST_KEY and self._whole.largest_part(key) < 0.9 * count
+        is_divisible = len(key) <= LONGEST_KEY and self._whole.largest_part(key) < INDIVISIBLE * count
         return (is_heavy or is_split) and is_divisible and self._is_ours(key)

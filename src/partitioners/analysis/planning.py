@@ -1,6 +1,6 @@
 """Tries strategies on a user's own keys."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,6 +50,8 @@ class Outcome:
     #: True where placement depends on the order of arrival, which counted keys do not have.
     is_estimate: bool = False
     moved: Moved | None = None
+    #: The field, such as "prefix", whose groups of keys each have one partition too.
+    groups: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,14 @@ class Plan:
     strategies: dict[str, Outcome]
     #: No strategy that keeps each key in order can have a lower `max_over_mean`.
     best_ordered: float
+    #: The same for one that keeps each routed group in order. It is no lower.
+    best_grouped: float
+    routed_by: str
     #: The one of `strategies` that the settings describe, or else the stored one, or else `java`.
     current: str
     recommended: str
+    #: What to use in its place if each routed group must stay in order. It differs only if that splits some.
+    recommended_grouped: str
     grow_to: int | None
     moved_from: str | None
     #: The count that moves are from. A stored rule has its own.
@@ -80,6 +87,9 @@ class _Trial:
     load: Any = 0
     moved: list[float] = field(default_factory=lambda: [0, 0])
     is_stored: bool = False
+    is_suggestion: bool = False
+    #: Whether it could not place some key. Only a suggestion may fail so.
+    has_failed: bool = False
 
     def place(self, batch: Batch, partitions: int) -> Numbers:
         if self.is_stored:
@@ -129,20 +139,21 @@ def plan(
     head = routed.top(suggestions.HEAD)
 
     tried = {"java": java, "consistent_random": java | {"partitioner": "consistent_random"}}
+    if route.name != "key" and b"" in dict(head):
+        del tried["consistent_random"]  # which would scatter the keys of that group
     if grow_to:
         tried["stable"] = java | {"partitioner": "stable", "partitioner.base": partitions}
-    if isolation := suggestions.isolation(head, counts.records, partitions):
-        tried["isolate"] = java | isolation
+    relief = suggestions.HotKeys(counts, head, java, partitions).suggest()
     if "region.from" in own:
         region = parse_field("partitioner.region.from", own["region.from"], separator)
         shares = suggestions.region_shares(counts.by(region, separator, "regions"), partitions)
         tried["region"] = shares | routing | _routing(own, "region.from")
-    suggested, current = list(tried), "java"
+    asked, current = list(tried), "java"
     if stored:
         current, tried[STORED] = STORED, dict(stored.era.cut.placement.settings)
     if is_given:
         [name] = configured(given)
-        current = "yours" if tried.get(name, given) != given else name
+        current = "yours" if tried.get(name, given) != given or name in (*relief, "pins") else name
         tried[current] = given
 
     trials = {
@@ -163,8 +174,21 @@ def plan(
         before, before_count = trials[STORED], stored.era.cut.placement.partitions
     elif grow_to and current in ordered:
         before = _Trial({}, create(tried[current]))
-    batches = stored.batches() if stored else _batches(counts)
-    _measure(batches, list(ordered.values()), partitions, grow_to, before, before_count)
+
+    def measure(some: dict[str, _Trial]) -> dict[str, _Trial]:
+        if some:
+            batches = stored.batches() if stored else _batches(counts)
+            _measure(batches, list(some.values()), partitions, grow_to, before, before_count)
+        return {name: trial for name, trial in some.items() if not trial.has_failed}
+
+    measured = measure(ordered | _suggested(relief))
+    start = current if current != STORED and trials[current].strategy.order in ("key", "topic") else "java"
+    bases = {name: measured[name] for name in (start, "java", *relief) if name in measured}
+    measured |= measure(_suggested(_with_pins(bases, head)))
+    rungs = [name for name in _by_cost(start, relief) if name in measured]
+    ladder = _improvements(measured, rungs)
+    grouped = _improvements(measured, [name for name in rungs if measured[name].strategy.keeps_groups])
+    trials |= {name: measured[name] for name in rungs if name in {*ladder, *grouped}}
 
     outcomes = {}
     for name, trial in trials.items():
@@ -174,6 +198,11 @@ def plan(
     for name, each in {**_unordered(java), **tried}.items():
         if name not in outcomes:
             outcomes[name] = _outcome(each, _levelled(each, outcomes["java"].load, head), None)
+    recommended = recommended_grouped = _recommend(outcomes, asked, ladder, current)
+    if recommended in ladder and not trials[recommended].strategy.keeps_groups:
+        kept = [STORED] if stored and trials[STORED].strategy.keeps_groups else []
+        recommended_grouped = _improvements(outcomes, [*kept, *grouped])[-1]
+    heaviest = counts.top(1)[0][1]
     return Plan(
         partitions=partitions,
         records=counts.records,
@@ -181,9 +210,12 @@ def plan(
         distinct_keys=counts.distinct_keys,
         top_keys=_as_top_keys(head, counts.records),
         strategies=outcomes,
-        best_ordered=max(1.0, head[0][1] * partitions / counts.records),
+        best_ordered=max(1.0, heaviest * partitions / counts.records),
+        best_grouped=max(1.0, head[0][1] * partitions / counts.records),
+        routed_by=route.name,
         current=current,
-        recommended=_recommend(outcomes, suggested, current),
+        recommended=recommended,
+        recommended_grouped=recommended_grouped,
         grow_to=grow_to,
         moved_from=None if before is None else STORED if before.is_stored else before.strategy.name,
         moved_from_partitions=before_count,
@@ -215,6 +247,36 @@ def _stored_routing(strategy: Strategy) -> dict[str, Any]:
     return {name: strategy.settings[name] for name in ("route.by", "separator") if name in strategy.settings}
 
 
+def _suggested(settings: Mapping[str, dict[str, Any]]) -> dict[str, _Trial]:
+    return {name: _Trial(each, create(each), is_suggestion=True) for name, each in settings.items()}
+
+
+def _with_pins(bases: Mapping[str, _Trial], head: suggestions.Head) -> dict[str, dict[str, Any]]:
+    found = {
+        _pinned(name): suggestions.with_pins(trial.settings, trial.load.tolist(), head)
+        for name, trial in bases.items()
+        if type(trial.strategy) in BUILT_IN.values()
+        and trial.strategy.order == "key"
+        and not trial.strategy.pinned_keys
+    }
+    return {name: settings for name, settings in found.items() if settings}
+
+
+def _pinned(name: str) -> str:
+    return "pins" if name == "java" else f"{name}+pins"
+
+
+def _by_cost(start: str, relief: Collection[str]) -> list[str]:
+    """What keeps more order comes first, and then what moves fewer keys or is simpler."""
+    own = [] if start == "java" else [start, _pinned(start)]
+    splits = [name for name in relief if name != "isolate"]
+    return [*own, "java", "isolate", "pins", _pinned("isolate"), *splits, *map(_pinned, splits)]
+
+
+def _improvements(measured: Mapping[str, _Trial | Outcome], names: Iterable[str]) -> list[str]:
+    return suggestions.improvements({name: measured[name].load for name in names})
+
+
 def _batches(counts: KeyCounts) -> Iterator[Batch]:
     for keys, records in counts.batches():
         yield Batch(keys, records, None, {})
@@ -229,7 +291,13 @@ def _measure(
     before_count: int,
 ) -> None:
     def add(trial: _Trial, batch: Batch, earlier: Any) -> None:
-        placed = trial.place(batch, partitions)
+        try:
+            placed = trial.place(batch, partitions)
+        except ConfigError:  # the topic has a listed key both as text and in Schema Registry's encoding
+            if not trial.is_suggestion:
+                raise
+            trial.has_failed = True
+            return
         trial.load = trial.load + np.bincount(placed, batch.records, partitions).astype(np.int64)
         if grow_to or before:
             after = trial.place(batch, grow_to) if grow_to else placed
@@ -269,21 +337,21 @@ def _levelled(settings: dict[str, Any], java_load: list[int], head: list[tuple[b
 
 
 def _outcome(settings: dict[str, Any], load: Numbers, moved: Moved | None) -> Outcome:
-    order = create(settings).order
-    return Outcome(settings, order, load.tolist(), max_over_mean(load.tolist()), order == "none", moved)
+    strategy, loads = create(settings), load.tolist()
+    route, order = strategy.fields["route.by"].name, strategy.order
+    groups = route if strategy.keeps_groups and route != "key" else None
+    return Outcome(settings, order, loads, max_over_mean(loads), order == "none", moved, groups)
 
 
-def _recommend(outcomes: dict[str, Outcome], suggested: list[str], current: str) -> str:
-    if "region" in suggested:
-        return "region"
-    if "stable" in suggested:  # the topic is to grow
+def _recommend(outcomes: dict[str, Outcome], asked: Collection[str], ladder: list[str], current: str) -> str:
+    """Each of the `ladder` beats those before it."""
+    if "region" in asked:
+        has_regions = outcomes[current].settings["partitioner"] == "region"
+        return _improvements(outcomes, [current, "region"])[-1] if has_regions else "region"
+    if "stable" in asked:  # the topic is to grow
         rivals = [name for name in (STORED, "stable", current) if name in outcomes]
         moves = {name: moved.traffic for name in rivals if (moved := outcomes[name].moved)}
         return min(moves, key=moves.__getitem__)
     if STORED in outcomes:
-        evenest = min(suggested, key=lambda name: outcomes[name].max_over_mean)
-        gains = outcomes[evenest].max_over_mean < outcomes[STORED].max_over_mean * suggestions.WORTHWHILE
-        return evenest if gains else STORED
-    java = outcomes["java"].max_over_mean
-    gains = "isolate" in suggested and outcomes["isolate"].max_over_mean < java * suggestions.WORTHWHILE
-    return "isolate" if gains else "java"
+        return _improvements(outcomes, [STORED, *asked, *ladder])[-1]
+    return ladder[-1]

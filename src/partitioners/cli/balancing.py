@@ -154,7 +154,10 @@ def _show_moves(result: "admin.Balance", plan: Balancing) -> None:
         display.say(f"And {len(plan.moves) - _MOST_MOVES:,} lighter keys, which --json lists.")
     if result.new is not None and any(move.kind == "split" for move in plan.moves):
         field = result.new.settings[pins.SUBKEY_SETTING]
-        display.say(f"A split key keeps its order only among records with the same {field}.", style=_WARNING)
+        kept = f"A split key keeps its order only among records with the same {field}."
+        if result.new.build().order == "key":
+            kept = "Each record key stays in order, but a split group as a whole does not."
+        display.say(kept, style=_WARNING)
 
 
 def _show_end(result: "admin.Balance") -> None:

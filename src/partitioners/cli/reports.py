@@ -2,7 +2,7 @@
 
 from partitioners.analysis import Audit, Plan
 from partitioners.analysis.balancing import LEAST_GAIN
-from partitioners.analysis.planning import STORED
+from partitioners.analysis.planning import STORED, Outcome
 from partitioners.analysis.strays import PlacementUse
 from partitioners.analysis.where import CLIENTS
 from partitioners.cli import display
@@ -48,7 +48,7 @@ def plan(result: Plan, topic: str | None = None) -> None:
     moving = bool(result.grow_to or result.moved_from)
     rows = []
     for name, outcome in result.strategies.items():
-        rows.append([name, f"{'~' * outcome.is_estimate}{outcome.max_over_mean:.2f}", _ORDERS[outcome.order]])
+        rows.append([name, f"{'~' * outcome.is_estimate}{outcome.max_over_mean:.2f}", _kept(outcome)])
         if outcome.moved:
             rows[-1] += [f"{outcome.moved.keys:.1%}", f"{outcome.moved.traffic:.1%}"]
     table(["strategy", ">busiest/mean", "keeps in order", *[">keys moved", ">traffic moved"] * moving], rows)
@@ -56,30 +56,48 @@ def plan(result: Plan, topic: str | None = None) -> None:
         before = f"{_named(result.moved_from or 'the same strategy')} over {result.moved_from_partitions}"
         say(f"Moves are from {before} to each strategy over {result.grow_to or result.partitions}.")
     say(f"~ is an estimate. No strategy that keeps each key in order can beat {result.best_ordered:.2f}.")
+    if result.best_grouped > result.best_ordered:
+        say(f"None that keeps each {_group(result.routed_by)} in order can beat {result.best_grouped:.2f}.")
 
     if topic and _may_gain_from_pins(result):
         heading("Try balancing first")
         say("It keeps the stored rule, and moves only a few keys. This shows what it would gain:")
         say(f"  partitioners balance {topic} -b HOST:PORT --dry-run", wrap=False)
 
-    best = result.strategies[result.recommended]
-    if result.recommended == STORED:
-        heading(f"Keep the stored rule (busiest/mean {best.max_over_mean:.2f})")
-        return
-    heading(
-        f"Settings to paste (busiest/mean {best.max_over_mean:.2f}, keeping {_ORDERS[best.order]} in order)"
-    )
-    for name, value in best.settings.items():
-        say(f"{name}={value}", wrap=False)
-    if result.history == "read":
+    if result.recommended_grouped != result.recommended:
+        group = _group(result.routed_by)
+        _settings(result, result.recommended_grouped, f"If each {group} must stay in order")
+        say()
+        say(f"The settings below split the heaviest: a key keeps its order, but its {group} does not.")
+    _settings(result, result.recommended, "Settings to paste")
+    if result.history == "read" and result.recommended != STORED:
         say("The topic is managed, so give these to `partitioners apply`, and not to its producers.")
+
+
+def _settings(result: Plan, strategy: str, title: str) -> None:
+    outcome = result.strategies[strategy]
+    if strategy == STORED:
+        heading(f"Keep the stored rule (busiest/mean {outcome.max_over_mean:.2f})")
+        return
+    heading(f"{title} (busiest/mean {outcome.max_over_mean:.2f}, keeping {_kept(outcome)} in order)")
+    for name, value in outcome.settings.items():
+        say(f"{name}={value}", wrap=False)
+
+
+def _kept(outcome: Outcome) -> str:
+    is_grouped = outcome.groups and outcome.order == "key"
+    return f"each key and each {_group(outcome.groups or '')}" if is_grouped else _ORDERS[outcome.order]
+
+
+def _group(field: str) -> str:
+    return "prefix" if field == "prefix" else "routed group"
 
 
 def _may_gain_from_pins(result: Plan) -> bool:
     stored = result.strategies.get(STORED)
     if stored is None or stored.order not in ("key", "subkey") or result.grow_to:
         return False
-    return result.best_ordered <= stored.max_over_mean * (1 - LEAST_GAIN)
+    return result.best_grouped <= stored.max_over_mean * (1 - LEAST_GAIN)
 
 
 def audit(result: Audit) -> None:

@@ -1,5 +1,6 @@
 from collections.abc import Sequence, Set
 
+from partitioners._native.rules.fields import Field
 from partitioners._native.rules.hot_key import HotKeyRule
 from partitioners._native.rules.layout import Layout
 from partitioners._native.rules.loads import Loads
@@ -12,9 +13,10 @@ from partitioners.strategies.framing import Naming
 from partitioners.strategies.modular import Modular
 from partitioners.strategies.native import ROUTING, Home
 
-_ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "subkey", "spread": "none"}
+# Of the bare rule. A split's field may weaken it.
+_ORDERS: dict[str, Order] = {"isolate": "key", "subkey": "key", "spread": "none"}
 _MODES = (
-    "'isolate' gives each listed key a partition of its own, and keeps every key's order; "
+    "'isolate' gives each listed key partitions of its own, and keeps every key's order unless it is split; "
     "'subkey' spreads listed keys by a field, and keeps their order only within that field; "
     "'spread' finds hot keys and sends them where the load is least, and keeps no order"
 )
@@ -44,35 +46,36 @@ class HotKey(Modular):
         self._claims = [(entry, self._ranges(entry)) for entry in named.values()]
         self._listed = {n: r for n, (_, r) in zip(named, self._claims, strict=True) if n is not None}
         if self.mode == "isolate":
-            assignments.refuse_overlaps(self._claims, "Each key needs a partition of its own")
-        if (
-            sum(len(span) for ranges in {r for _, r in self._claims} for span in ranges)
-            > _MOST_LISTED_PARTITIONS
-        ):
+            assignments.refuse_overlaps(self._claims, "Each key needs partitions of its own")
+        if sum(map(_size, set(self._listed.values()))) > _MOST_LISTED_PARTITIONS:
             raise ConfigError(
                 f"partitioner.hot.keys lists over {_MOST_LISTED_PARTITIONS:,} partitions in all"
             )
 
-        subkey = None
-        if self.mode == "subkey":
-            if "hot.subkey" not in self.settings:
-                raise ConfigError("hot.mode=subkey needs partitioner.hot.subkey: a field such as header:user")
-            subkey = self._subkey("hot.subkey")
-        elif "hot.subkey" in self.settings:
-            raise ConfigError(f"partitioner.hot.subkey is not used by hot.mode={self.mode}, but by subkey")
-        listed = list(self._listed)
+        listed, subkey = list(self._listed), self._splitting_field()
         self._key_rule = (
             SpreadRule(listed) if self.mode == "spread" else HotKeyRule(self.mode, listed, subkey)
         )
         return self._key_rule
 
+    def _splitting_field(self) -> Field | None:
+        is_needed = self.mode == "subkey" or any(_size(ranges) > 1 for ranges in self._listed.values())
+        if "hot.subkey" not in self.settings:
+            if is_needed:
+                raise ConfigError("hot.mode=subkey needs partitioner.hot.subkey: a field such as header:user")
+            return None
+        if self.mode == "spread":
+            raise ConfigError("partitioner.hot.subkey is not used by hot.mode=spread, but by subkey")
+        if not is_needed:
+            raise ConfigError(
+                "partitioner.hot.subkey is not used by hot.mode=isolate, because no key has several "
+                "partitions. Split a key, as in acme=0-3, or remove it"
+            )
+        return self._subkey("hot.subkey")
+
     def hot_keys(self) -> dict[bytes, float]:
         """Return the hot keys, listed or found, with each one's estimated share of the recent records."""
         return dict(sorted(self._key_rule.shares().items(), key=lambda item: -item[1]))
-
-    @property
-    def splits_keys(self) -> bool:
-        return self.mode != "isolate" or super().splits_keys
 
     @property
     def named_keys(self) -> Set[bytes]:
@@ -84,7 +87,8 @@ class HotKey(Modular):
 
     def unreserved(self, partitions: int) -> list[int]:
         """Return the partitions that keys which are not listed may use."""
-        reserved = {ranges[0].start for ranges in self._listed.values()} if self.mode == "isolate" else ()
+        claims = self._listed.values() if self.mode == "isolate" else ()
+        reserved = {each for ranges in claims for span in ranges for each in span}
         return [each for each in range(self._fixed_count or partitions) if each not in reserved]
 
     def zones(self, partitions: int) -> list[dict[int, float]]:
@@ -93,13 +97,13 @@ class HotKey(Modular):
     def _own_home(self, routed: bytes, partitions: int) -> Home:
         if self.mode == "spread":
             return Home(range(partitions))
-        if self.mode == "subkey" and routed in self._listed:
+        if routed in self._listed and (self.mode == "subkey" or _size(self._listed[routed]) > 1):
             pool = assignments.expand(self._listed[routed]) or range(partitions)
             return Home(pool, self._source_of("hot.subkey"))
         return super()._own_home(routed, partitions)
 
     def _growth(self, before: int, after: int) -> Movement:
-        if self.mode == "isolate" and before == len(self._claims) + 1:
+        if self.mode == "isolate" and len(self.unreserved(before)) == 1:
             return "onto_new"  # the other keys had one partition, so there is no old one to move to
         # A listed key stays, or jumps within all partitions. The others follow the modulo.
         return super()._growth(before, after)
@@ -110,8 +114,13 @@ class HotKey(Modular):
 
     def _ranges(self, entry: Entry) -> Ranges:
         ranges = () if entry.value is None else entry.ranges(entry.value)
-        if self.mode == "isolate" and sum(map(len, ranges)) != 1:
-            raise entry.error("needs exactly one partition under hot.mode=isolate, as in acme=0")
+        if self.mode == "isolate" and not ranges:
+            raise entry.error("needs its partitions under hot.mode=isolate, as in acme=0 or acme=0-3")
+        if self.mode == "isolate" and _size(ranges) > 1 and "hot.subkey" not in self.settings:
+            raise entry.error(
+                "has several partitions. Give it exactly one partition, or split it by a field, as in "
+                "partitioner.hot.subkey=header:user"
+            )
         if self.mode == "spread" and ranges:
             raise entry.error("cannot have partitions under hot.mode=spread, which uses them all")
         return ranges
@@ -126,14 +135,18 @@ class HotKey(Modular):
         expanded = {ranges: assignments.expand(ranges) for ranges in {r for _, r in self._claims}}
         pools: list[Sequence[int] | None] = [expanded[ranges] or None for _, ranges in self._claims]
         if self.mode == "isolate":
-            reserved = {members[0] for members in expanded.values()}
-            if len(reserved) == partitions:
+            free = self.unreserved(partitions)
+            if not free:
                 raise self._claims[-1][0].error(
                     f"leaves none of the topic's {partitions} partitions to other keys"
                 )
-            pools.append(self.unreserved(partitions))
-            pools.append([partition in reserved for partition in range(partitions)])
+            is_free = set(free).__contains__
+            pools += [free, [not is_free(partition) for partition in range(partitions)]]
         return Layout(partitions, pools)
+
+
+def _size(ranges: Ranges) -> int:
+    return sum(map(len, ranges))
 
 
 def _mode(given: object) -> str:
