@@ -66,7 +66,7 @@ def plan(result: Plan, topic: str | None = None) -> None:
 
     if result.recommended_grouped != result.recommended:
         group = _group(result.routed_by)
-        _settings(result, result.recommended_grouped, f"If each {group} must stay in order")
+        _settings(result, result.recommended_grouped, f"To split no {group}")
         say()
         say(f"The settings below split the heaviest: a key keeps its order, but its {group} does not.")
     _settings(result, result.recommended, "Settings to paste")
