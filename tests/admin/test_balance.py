@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import KafkaError
 from confluent_kafka import Producer as StockProducer
 
-from partitioners import ConfigError, admin, create
+from partitioners import ConfigError, admin, analysis, create
 from partitioners.admin.balance_samples import thinned
 from partitioners.cli import commands
 from partitioners.cluster import topics
@@ -103,6 +103,24 @@ def test_the_command_splits_a_heavy_key_and_joins_it_again(stage, run):
     result = json.loads(run(*split, "--json")[1])
     assert (result["status"], [move["kind"] for move in result["moves"]]) == ("cut", ["join"])
     assert stored(stage) == CRC32
+
+
+def test_an_isolated_range_is_applied_audited_and_balanced_around(stage, run):
+    one = {"partitioner": "hot_key", "partitioner.route.by": "prefix", "partitioner.hot.mode": "isolate"}
+    one |= {"partitioner.hot.keys": "acme=0"}
+    ranged = one | {"partitioner.hot.keys": "acme=0-1", "partitioner.hot.subkey": "key"}
+    keys = [f"{tenant}:{number}" for number in range(600) for tenant in ("acme", "globex")]
+    stage.apply(one)
+    send(stage, keys, one)
+    assert stage.apply(ranged, **UNLEASED).status == "cut"
+    send(stage, keys, ranged)
+    found = analysis.audit(stage.topic, stage.servers | {"partitioner": "managed"})
+    assert (found.split_keys, found.fit.verdict, found.placements[-1].order) == (0, "fits", "key")
+    assert found.moved_keys > 200
+
+    status, out, _ = run("--subkey", "key", "--ignore-unleased", "--yes")
+    assert (status, "Each record key stays in order" in out) == (0, True)
+    assert stored(stage) == ranged | {"partitioner.pins": "globex=2-3", "partitioner.pins.subkey": "key"}
 
 
 @pytest.mark.slow
