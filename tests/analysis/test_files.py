@@ -72,7 +72,7 @@ def test_a_column(tmp_path, form):
 
 
 def test_a_line_is_one_key_whatever_it_holds():
-    lines = [' "a", b;c\t', "#d", "\\N", '"']
+    lines = [' "a", b;c\t', "#d", "\\n", '"']
     assert counted(io.BytesIO("\n".join(lines).encode())) == ({line.encode(): 1 for line in lines}, 0)
 
 
@@ -116,7 +116,7 @@ def test_key_types(tmp_path, key_type, text, expected):
         ("By,key\nkey,n\na,1\n", {"column": "key"}, "could each be the header"),
         ("a\nb\n".encode("utf-16-le"), {}, "not UTF-8"),
         ("n,key\n1,a\nTotal\n", {"column": "key"}, "Total.*2 columns"),
-        ("key;n\na;1,234\n", {"column": "key", "count_column": "n"}, '"1,234" is not a plain whole number'),
+        ("key;n\na;1,234\n", {"column": "key", "count_column": "n"}, "'1,234' has two readings"),
         ("key,n\na,1.000\n", {"column": "key", "count_column": "n"}, "1.000"),
         ("key,n\na,-1\n", {"column": "key", "count_column": "n"}, "-1"),
         ("key,n\na,\n", {"column": "key", "count_column": "n"}, "whole number"),
@@ -124,7 +124,6 @@ def test_key_types(tmp_path, key_type, text, expected):
         (as_parquet(key=[1.5]), {"column": "key"}, "DOUBLE"),
         ("1.5", {"key_type": "int32"}, "whole number"),
         ("abc", {"key_type": "hex"}, "odd length"),
-        ("key".encode("utf-16"), {}, "not UTF-8"),
         (b"a\n" * 100_000 + b"\xe9\n", {}, "not UTF-8"),
         (gzip.compress(b"a\n" * 100_000)[:-20], {}, "damaged"),
         ("k" * 3_000_000, {}, "which is the limit"),

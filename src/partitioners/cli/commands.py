@@ -84,8 +84,7 @@ def which(keys: Sequence[str], partitions: int, key_type: str, settings: Setting
 @click.option(
     "-n", "--partitions", type=options.COUNT, metavar="N", help="How many. Default: those of --topic."
 )
-@click.option("--column", metavar="NAME", help="The keys' column in CSV, TSV, JSON Lines or Parquet.")
-@click.option("--count-column", metavar="NAME", help="The column that says how many records each key has.")
+@options.reading
 @options.key_type
 @click.option("--topic", help="Read the keys from this topic, in place of FILE.")
 @options.brokers
@@ -107,21 +106,24 @@ def plan(
 ) -> None:
     """Try the strategies on your own keys, and suggest settings.
 
-    FILE has one key a line, or is a table, and may be gzipped. Without it, or as -, it is standard input.
-    In a table with no header, give columns by number.
+    FILE has one key a line, or is CSV, JSON, Parquet, .xlsx or a Kafka client's output, and may be gzipped.
+    Without it, or as -, it is standard input. Where there is no header, give columns by number.
 
     \b
     Examples:
       partitioners plan keys.txt -n 12 --grow-to 16
       partitioners plan orders.csv --column city -n 12
+      partitioners plan kcat.txt --column 1 --separator : -n 12
       partitioners plan --topic orders -b localhost:9092 \\
         -X partitioner.region.from=prefix
     """
     moves: dict[str, Any] = {"grow_to": grow_to, "moved_from": moved_from}
     with display.progress("Reading keys") as progress:
         if topic is not None:
-            if file or reading["column"] or reading["count_column"] or reading["key_type"] != "string":
-                raise click.UsageError("--topic goes with no FILE, --column, --count-column or --key-type")
+            if file or any(value not in (None, False, "string") for value in reading.values()):
+                raise click.UsageError(
+                    "--topic goes with no FILE, --column, --key-type or other option of a file"
+                )
             result = analysis.plan_topic(
                 topic, settings, partitions=partitions, last=last, since=since, progress=progress, **moves
             )

@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import codecs
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -56,6 +57,41 @@ def common(command: Command) -> Command:
         return command(settings=settings, **more)
 
     return with_settings
+
+
+def reading(command: Command) -> Command:
+    """Add the options that say how to read a file of keys."""
+    added = (
+        click.option("--column", metavar="NAME", help="The keys' column: a name, a.nested.path or a number."),
+        click.option("--count-column", metavar="NAME", help="The column of each key's number of records."),
+        click.option("--separator", type=_separator, metavar="TEXT", help="What is between the columns."),
+        click.option(
+            "--encoding", type=_encoding, metavar="NAME", help="Of text with no BOM. Default: UTF-8."
+        ),
+        click.option("--null", metavar="TEXT", help="What the file has for no key, such as null."),
+        click.option(
+            "--decimal-mark", type=click.Choice([".", ","]), help="Says how to read a count of 1,234."
+        ),
+        click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx file."),
+        click.option("--verbatim", is_flag=True, help="Take keys as written, whatever they look like."),
+    )
+    for option in reversed(added):
+        command = option(command)
+    return command
+
+
+def _separator(text: str) -> str:
+    if not text or re.search(r'["\r\n]', text):
+        raise ValueError("it must be some text with no quote or line break, such as : or tab")
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text.strip().lower(), text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{quote(name)} is not an encoding, such as cp1252 or utf-16-le") from None
+    return codecs.lookup(name).name
 
 
 def bounds(command: Command) -> Command:
