@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from confluent_kafka.serialization import StringSerializer
 
-from partitioners import MetadataError, Partitioner, Producer, SerializingProducer
+from partitioners import DeliveryError, MetadataError, Partitioner, Producer, SerializingProducer, create
 from tests.support.clients import read_all
 from tests.support.recorded import java_placement
 
@@ -217,6 +217,40 @@ def test_it_routes_by_any_field(connect, cluster, settings):
     connect(settings).produce_columns("orders", key=["same"] * len(TEXTS), value=values, headers=headers)
     records = read_all(cluster.bootstrap_servers, "orders")
     assert {json.loads(record.value())["tenant"]: record.partition() for record in records} == PLACED
+
+
+def test_json_fields_are_read_alike_with_and_without_the_gil(connect, cluster):
+    settings = {
+        "partitioner": "region",
+        "partitioner.regions": "é=0-1; ü=2-3; *",
+        "partitioner.region.from": "json:city",
+        "partitioner.route.by": "json:user",
+    }
+    rows = [{"user": f"zoë-{n % 20}", "city": "éü"[n % 2], "n": n} for n in range(400)]
+    rows[200]["deep"] = json.loads("[" * 100 + "]" * 100)  # which the scanner declines
+    values = [json.dumps(row, ensure_ascii=row["n"] % 3 > 0) for row in rows]
+    connect(settings).produce_columns("orders", key=["same"] * len(rows), value=pa.array(values))
+    records = read_all(cluster.bootstrap_servers, "orders")
+    by_headers = create(settings | {"partitioner.region.from": "header:city", "partitioner.route.by": "key"})
+    assert {json.loads(record.value())["n"]: record.partition() for record in records} == {
+        row["n"]: by_headers.partition(row["user"], 12, headers={"city": row["city"]}) for row in rows
+    }
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [('{"a": 1,}', "not JSON"), ("{}", "lacks"), (None, "tombstone")]
+)
+def test_a_row_without_its_json_field_is_refused(connect, value, message):
+    with pytest.raises(DeliveryError, match=message):
+        connect({"partitioner.route.by": "json:a"}).produce_columns(
+            "orders", key=["k"] * 2, value=['{"a": 1}', value]
+        )
+
+
+def test_a_key_with_its_schema_in_a_header_is_checked_for_hidden_names(connect):
+    producer = connect({"partitioner.pins": "acme=3"})
+    with pytest.raises(DeliveryError, match="Schema Registry"):
+        producer.produce_columns("orders", key=[b"\x08acme"], headers={"__key_schema_id": [b"\1" * 17]})
 
 
 @pytest.mark.parametrize("settings", [{}, {"on_delivery": lambda *_: None}], ids=["direct", "stock call"])

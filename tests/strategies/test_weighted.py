@@ -1,7 +1,11 @@
+import gc
+import weakref
 from collections import Counter
 from decimal import Decimal
 
+import numpy as np
 import pytest
+from confluent_kafka import murmur2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -115,3 +119,56 @@ def test_a_bad_entry_is_quoted_at_once(weights, message):
 def test_weights_that_do_not_fit_the_topic(weights, message):
     with pytest.raises(ConfigError, match=message):
         weighted(weights).partition("k", 4)
+
+
+def owners_by_the_rule(weights):
+    """Ask every partition about every slot, as docs/placement.md has it."""
+    slots = 1 << 20
+    waits = np.cumsum((1 << 44) // np.arange(slots, 0, -1)).astype(float)
+    earliest, owners = np.full(slots, np.inf), np.zeros(slots, int)
+    for partition in np.flatnonzero(weights).tolist():
+        ranks = np.arange(slots, dtype=np.uint32)
+        for number in range(3 * partition, 3 * partition + 3):
+            ranks = (ranks ^ murmur2(number.to_bytes(4), slots)) * 0x9E377 % slots
+            ranks ^= ranks >> 10
+        times = waits[ranks] / weights[partition]
+        owners[times < earliest] = partition
+        np.minimum(earliest, times, out=earliest)
+    return owners
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [[1] * 6, [0.1, 0, 7, 0.3], [1e-12, 1e12, 1e9], [1] + [0] * 254 + [1], [1] + [0] * 255 + [2]],
+    ids=["even", "uneven", "extreme", "256", "257"],
+)
+def test_every_slot_has_the_owner_that_the_rule_gives(weights):
+    owners = weighted(weights)._lay_out(len(weights)).table.owners
+    found = np.frombuffer(owners, np.uint8 if len(weights) <= 256 else np.uint16)
+    assert np.array_equal(found, owners_by_the_rule(weights))
+
+
+def test_live_topics_share_a_table_and_dead_ones_free_it():
+    def table_of(count):
+        topics.append(weighted("0=3.25; *=1"))
+        topics[-1].partition("k", count)
+        return weakref.ref(topics[-1]._lay_out(count).table)
+
+    topics = []
+    first, again = ([table_of(count) for count in range(2, 12)] for _ in range(2))
+    assert all(one() is other() is not None for one, other in zip(first, again, strict=True))
+    topics.clear()
+    gc.collect()
+    assert [table() for table in first[:-1]] == [None] * 9
+
+
+def test_one_partitioner_keeps_its_tables_over_many_counts():
+    partitioner = weighted("0=3.5; *=1")
+    tables = [weakref.ref(partitioner._lay_out(count).table) for count in range(2, 12)]
+    assert all(table() for table in tables)
+
+
+def test_topics_that_share_a_table_take_their_own_keyless_turns():
+    topics = [weighted([1, 1]), weighted([1, 1])]
+    placed = [[topic.partition(None, 2, value=bytes(16384)) for topic in topics] for _ in range(987)]
+    assert [sum(column) for column in zip(*placed, strict=True)] == pytest.approx([493.5] * 2, abs=0.5)

@@ -52,7 +52,7 @@ static inline uint32_t kp_slot_of_rank(kp_shuffle shuffle, uint32_t x) {
     return x;
 }
 
-/* How much longer the wait for this rank is than for the one before. A double divides these exactly enough. */
+/* How much longer this rank waits than the one before. Doubles give the same quotient as integers here. */
 static inline int64_t kp_gap(uint32_t rank) { return (int64_t)((double)KP_WAIT_UNIT / (KP_SLOTS - rank)); }
 
 typedef struct {

@@ -8,6 +8,7 @@ cdef enum Kind:
     PREFIX
     SKIP
     HEADER
+    JSON
     CALL
     OBJECT
 

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr, memcmp
 
+from .json_fields cimport JsonScanner
 from .spans cimport absent, copy, view
 
 from .spans import header_pairs, to_bytes
@@ -39,7 +40,8 @@ cdef inline Py_ssize_t size_before(Span key, Span separator) noexcept nogil:
 @cython.final
 cdef class Field:
     def __init__(
-        self, str name, *, bytes before=None, skip=None, str header=None, call=None, carried=None
+        self, str name, *, bytes before=None, skip=None, str header=None, JsonScanner json=None,
+        call=None, carried=None,
     ):
         """`carried` is given a record's headers, which carry what was read from its objects."""
         self.name = name
@@ -52,6 +54,9 @@ cdef class Field:
         elif header is not None:
             self.kind = HEADER
             self.argument = header
+        elif json is not None:
+            self.kind = JSON
+            self.argument = json
         elif call is not None:
             self.kind = CALL
             self.argument = call
@@ -97,6 +102,8 @@ cdef class Field:
         if self.in_key:
             found[0] = self.cut(key)
             return None
+        if self.kind == JSON:
+            return (<JsonScanner>self.argument).point_at(value, found)
         if self.kind == HEADER:
             field = last_header(headers, self.argument)
         elif self.kind == OBJECT:

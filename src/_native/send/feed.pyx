@@ -3,10 +3,11 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from ..columns.rows cimport FIRST_HEADER, KEY, VALUE, Rows, read_row, time_of
-from ..rules.fields cimport HEADER, Field, is_lacking
+from ..rules.fields cimport HEADER, JSON, Field, is_lacking
+from ..rules.json_fields cimport JSON_ROOM, JsonScanner
 from ..rules.layout cimport Layout
 from ..rules.record cimport NEEDS_FIELD, NEEDS_PYTHON, NEEDS_ROUTE, SPREAD, Record, start_record
 from ..rules.rule cimport Rule, decide, decide_routed
@@ -17,6 +18,8 @@ from .sender cimport UNPLACED, Sender
 from .window cimport FLIGHT_ROWS, NO_OUTCOME, Flight, Receipt, Window, has_seats
 
 from confluent_kafka.cimpl import KafkaError, KafkaException
+
+from ..rules.frames import KEY_SCHEMA_HEADER
 
 cdef enum:
     # The most rows of a step that keeps the GIL. A failure or Ctrl-C is noticed between steps.
@@ -42,6 +45,7 @@ cdef class Feed:
     # The partition of a row that found no room. Placing it again would count it twice.
     cdef int kept
     cdef int[FLIGHT_ROWS] placed
+    cdef uint8_t[JSON_ROOM] route_room, field_room
 
     def __cinit__(self, Sender sender not None, Window window not None, producer, topic, header_names):
         self.sender, self.link, self.window = sender, sender.outlet.link, window
@@ -105,6 +109,8 @@ cdef class Feed:
         cdef Route route = self.route
         if route.key_refusal is not None or not self.sender.outlet.goes_direct:
             return False
+        if route.rule.frames is not None and KEY_SCHEMA_HEADER in self.header_names:
+            return False
         if not route.passage.enter(route.edition):
             return False
         try:
@@ -157,26 +163,31 @@ cdef class Feed:
         return partition >= 0 and not is_marked
 
     cdef int column_of(self, Field field) except -2:
-        """Return the column of the header that a field reads."""
+        """Return the column of the header or the JSON that a field reads."""
+        if field is not None and field.kind == JSON:
+            return VALUE
         if field is None or field.kind != HEADER or field.argument not in self.header_names:
             return NO_COLUMN
         return FIRST_HEADER + self.header_names.index(field.argument)
 
     cdef inline int choose(self, Rule rule, Record* record, int route_at, int field_at) noexcept nogil:
-        """As `decide`, but a field that is a header needs no Python here."""
+        """As `decide`, but a field that is a header or in JSON needs no Python here."""
         cdef Span key = self.cells[KEY]
         cdef int step = decide(rule, key, record)
-        if step == NEEDS_ROUTE and self.find_header(route_at, &record.routed):
+        if step == NEEDS_ROUTE and self.find(rule.route, route_at, self.route_room, &record.routed):
             step = decide_routed(rule, key, record)
-        if step == NEEDS_FIELD and self.find_header(field_at, &record.field):
+        if step == NEEDS_FIELD and self.find(rule.key_rule.field, field_at, self.field_room, &record.field):
             record.has_field = True
             step = decide_routed(rule, key, record)
         return step
 
-    cdef inline bint find_header(self, int column, Span* found) noexcept nogil:
+    cdef inline bint find(self, Field field, int column, uint8_t* room, Span* found) noexcept nogil:
         if column == NO_COLUMN:
             return False
-        found[0] = self.cells[column]
+        if column != VALUE:
+            found[0] = self.cells[column]
+        elif not (<JsonScanner>field.argument).scan(self.cells[VALUE], room, found):
+            return False
         return not is_lacking(self.cells[KEY], found[0])
 
     cdef inline int queue_cells(self, Flight flight, int partition) noexcept nogil:

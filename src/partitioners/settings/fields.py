@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from partitioners._native.rules.fields import Field
+from partitioners._native.rules.json_fields import JsonScanner
 from partitioners._native.rules.object_fields import Called, KeyPart, Member
 from partitioners.errors import ConfigError
 from partitioners.settings import values
@@ -28,9 +29,9 @@ def parse_field(
         path = Path.parse(setting, argument)
         name = f"{'key' if kind == 'key' else 'json'}:{path.text}"
         if of_objects:
-            member = Member(name, path.steps, JsonField(name, path).find, of_key=kind == "key")
+            member = Member(name, path.steps, JsonScanner(JsonField(name, path)).find, of_key=kind == "key")
             return Field(name, carried=member)
-        return Field(name, call=JsonField(name, path, unframes))
+        return Field(name, json=JsonScanner(JsonField(name, path, unframes)))
     if kind == "call" and argument:
         function = values.imported(setting, argument)
         if not callable(function):

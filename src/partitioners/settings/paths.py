@@ -30,13 +30,12 @@ class Path:
 
 @dataclass(frozen=True)
 class JsonField:
+    """Defines what a path finds, and every refusal. `JsonScanner` is a shortcut to the same results."""
+
     name: str
     path: Path
     #: Whether it reads past Schema Registry's frame.
     unframes: bool = True
-
-    def __call__(self, key: bytes | None, value: bytes | None, headers: object) -> str | None:
-        return None if value is None else self.find(value, "value")
 
     def find(self, text: bytes, part: str) -> str | None:
         is_framed = len(text) > _FRAME_SIZE and text[0] == 0

@@ -17,6 +17,7 @@ from partitioners.strategies.native import ROUTING, Strategy
 _SETTING = "partitioner.weights"
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12
 _DECIMAL = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_MOST_COUNTS = 32
 _IN_USE: WeakValueDictionary[tuple[float, ...], Table] = WeakValueDictionary()
 # Outlives its topics, so that short-lived partitioners do not each build it again.
 _LATEST: list[Table] = []
@@ -45,10 +46,17 @@ class Weighted(Strategy):
         self._written = values.quote("; ".join(entry.text for entry in found[:50]))
         if not self._others and not any(weight for *_, weight in self._listed):
             raise self._all_zero()
+        self._slots: dict[int, Slots] = {}
         return WeightedRule()
 
     def _lay_out(self, partitions: int) -> Slots:
-        return Slots(_table(self._weights(partitions)))
+        # One partitioner may serve topics of more counts than a rule remembers, and a table is slow to build.
+        slots = self._slots.get(partitions)
+        if slots is None:
+            if len(self._slots) >= _MOST_COUNTS:
+                self._slots.clear()
+            slots = self._slots.setdefault(partitions, Slots(_table(self._weights(partitions))))
+        return slots
 
     def zones(self, partitions: int) -> list[dict[int, float]]:
         weights = self._weights(self._fixed_count or partitions)

@@ -1,5 +1,6 @@
 from typing import Any
 
+from partitioners._native.rules.json_fields import JsonScanner
 from partitioners.records import Data, FieldFunction, Headers
 
 class Field:
@@ -10,6 +11,7 @@ class Field:
         before: bytes | None = None,
         skip: int | None = None,
         header: str | None = None,
+        json: JsonScanner | None = None,
         call: FieldFunction | None = None,
         carried: object = None,
     ) -> None: ...
