@@ -76,8 +76,8 @@ def test_what_an_early_exit_handler_produces_is_delivered(cluster, first_use):
 
         @functools.cache
         def producer():
-            config = {{"bootstrap.servers": {cluster.bootstrap_servers!r}, "partitioner": "java", "linger.ms": 500}}
-            return partitioners.Producer(config)
+            config = {{"bootstrap.servers": {cluster.bootstrap_servers!r}, "partitioner": "java"}}
+            return partitioners.Producer(config | {{"linger.ms": 500}})
 
         @atexit.register
         def last_words():

@@ -6,7 +6,7 @@ from .layout cimport Pool, partition_at
 from .record cimport has_leader
 from .spinlock cimport lock, unlock
 
-from secrets import randbits
+from partitioners._native.chance import randbits
 
 cdef enum:
     # About what Kafka needs to frame a record, so that empty ones move on too.

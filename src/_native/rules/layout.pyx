@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from array import array
-from secrets import randbits
+from partitioners._native.chance import randbits
 
 cdef enum:
     MOST_LAYOUTS = 8

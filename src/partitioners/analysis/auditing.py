@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from partitioners.analysis import fit
 from partitioners.analysis.connecting import client_config
@@ -166,8 +165,8 @@ def _audit(
         partitions, unread = read_into(database, side, topic, config, last, since, progress, watch)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
-        counts = KeyCounts(database, "SELECT key, n FROM seen")
         scattered = _find_splits(database, has_strays=bool(strays or whole))
+        counts = KeyCounts(database, None, "key_counts")
         split_keys = database.row("SELECT count(*) FROM splits")[0]
         writers = _sample_writers(database, partitions, _recent_rules(history) | own)
         clients = {**{name: create(name) for name in CLIENTS}, **own}
@@ -218,14 +217,20 @@ def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, 
 
 
 def _find_splits(database: Database, *, has_strays: bool) -> int:
-    """Make the tables `places`, `doubtful` (those of them that no rule vouches for) and `splits`.
+    """Make `key_counts`, `places`, `doubtful` (those of them that no rule vouches for) and `splits`.
 
     Return how many keys are on more than one partition, rightly or not.
     """
+    # Nearly every key has one partition, so only the others are grouped a second time.
     database.connection.execute(
-        "CREATE TABLE places AS SELECT key, part, sum(n)::BIGINT AS n FROM seen "
-        "WHERE key IS NOT NULL GROUP BY ALL;"
-        "CREATE TABLE splits AS SELECT key, sum(n) AS n FROM places GROUP BY key HAVING count(*) > 1;"
+        "CREATE TABLE by_key AS SELECT key, sum(n)::BIGINT AS n, min(part) AS part, "
+        "min(part) < max(part) AS is_scattered FROM seen GROUP BY key;"
+        "CREATE TABLE splits AS SELECT key, n FROM by_key WHERE is_scattered AND key IS NOT NULL;"
+        "CREATE TABLE scattered AS SELECT key, part, sum(n)::BIGINT AS n "
+        "FROM seen SEMI JOIN splits USING (key) GROUP BY ALL;"
+        "CREATE VIEW places AS SELECT key, part, n FROM by_key WHERE NOT is_scattered AND key IS NOT NULL "
+        "UNION ALL FROM scattered;"
+        "CREATE VIEW key_counts AS SELECT key, n FROM by_key"
     )
     scattered: int = database.row("SELECT count(*) FROM splits")[0]
     database.connection.execute(
@@ -241,13 +246,13 @@ def _find_splits(database: Database, *, has_strays: bool) -> int:
 def _sample_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
     # Split keys get a sample of their own, so that a writer of only a few is still found.
     pick = f"ORDER BY hash(key) LIMIT {_SAMPLE}"
-    sample = database.rows(
-        f"(SELECT key, part FROM doubtful {pick}) "
+    sample = database.connection.sql(
+        f"(SELECT key, part::BIGINT AS part FROM doubtful {pick}) "
         f"UNION (SELECT key, part FROM doubtful SEMI JOIN splits USING (key) {pick})"
-    )
+    ).to_arrow_table()
     keys, parts = (
-        pa.array([key for key, _ in sample], pa.binary()),
-        np.array([p for _, p in sample], np.int64),
+        sample["key"].combine_chunks(),
+        np.from_dlpack(sample["part"].combine_chunks()).view(np.int64),
     )
     return find_writers(keys, parts, partitions, own)
 
@@ -266,7 +271,7 @@ def _explained(database: Database, table: str, groups: list[list[Rule]]) -> list
     """Return, for each group, how many of a table's records one of its rules explains."""
     totals = [0] * len(groups)
     for batch in database.batches(f"FROM {table}"):
-        parts, counts = np.asarray(batch["part"]), np.asarray(batch["n"])
+        parts, counts = np.from_dlpack(batch["part"]).astype(np.int64), np.from_dlpack(batch["n"])
         matched = {rule: rule.explains(batch["key"], parts) for rule in set().union(*groups)}
         for position, rules in enumerate(groups):
             if rules:
@@ -280,7 +285,7 @@ def _diagnose(
     """Explain the heaviest split keys one by one. Return the first few, and their usual causes."""
     rows = database.rows(
         "SELECT key, list((part, places.n, coalesce(doubtful.n, 0)) ORDER BY part), bool_and(predates) "
-        f"FROM places JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) "
+        f"FROM scattered AS places JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) "
         "LEFT JOIN doubtful USING (key, part) GROUP BY key ORDER BY sum(places.n) DESC, key"
     )
     # A client that wrote too few keys to be proved a writer can still be the likeliest explanation.

@@ -56,13 +56,14 @@ class Database:
 class KeyCounts:
     """Build one with `count_file`, `count_topic` or `KeyCounts.of`, and close it or use `with`."""
 
-    def __init__(self, database: Database, rows: str, table: str = "counts") -> None:
-        """`rows` is a query for `key` (null for no key) and `n`."""
+    def __init__(self, database: Database, rows: str | None, table: str = "counts") -> None:
+        """`rows` is a query for `key` (null for no key) and `n`, or None if `table` has their sums."""
         self._database, self._table = database, table
-        database.connection.execute(
-            f"CREATE OR REPLACE TABLE {table} AS SELECT key::BLOB AS key, sum(n)::BIGINT AS n "
-            f"FROM ({rows}) WHERE n > 0 GROUP BY key"
-        )
+        if rows is not None:
+            database.connection.execute(
+                f"CREATE OR REPLACE TABLE {table} AS SELECT key::BLOB AS key, sum(n)::BIGINT AS n "
+                f"FROM ({rows}) WHERE n > 0 GROUP BY key"
+            )
         totals = (
             f"SELECT count(key), sum(n) FILTER (key IS NOT NULL), sum(n) FILTER (key IS NULL) FROM {table}"
         )

@@ -1,7 +1,9 @@
 """A managed topic's history: which stored rule covers which of its offsets."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, TypeAlias
@@ -43,6 +45,13 @@ class Era:
 
     def home(self, record: Message, partitions: int | None = None) -> int | None:
         return record_home(self.strategy, record, partitions or self.cut.placement.partitions)
+
+    def homes(self, keys: Sequence[bytes | None], partitions: int | None = None) -> "array[int] | None":
+        """Place many keys at once. Return None if the rule needs whole records, or refuses one of them."""
+        if self.reads_only_keys:
+            with suppress(ValueError, TypeError):
+                return self.strategy.partition_many(keys, partitions or self.cut.placement.partitions)
+        return None
 
     def explains(self, record: Message) -> bool:
         """Whether the rule may have put the record there. Bytes cannot show what one of objects did."""
@@ -90,9 +99,13 @@ class History:
     def explains(self, position: int, record: Message) -> bool:
         """Whether a managed producer would have put a record of that era where it is."""
         era = self.eras[position]
-        # Up to `starts` moving records were held, so one that is there fits the rules on both sides.
-        is_between = position > 0 and (record.offset() or 0) < era.cut.starts.get(record.partition() or 0, 0)
+        is_between = self.is_between(position, record)
         return era.explains(record) and (not is_between or self.eras[position - 1].explains(record))
+
+    def is_between(self, position: int, record: Message) -> bool:
+        """Up to `starts` moving records were held, so one that is there fits the rules on both sides."""
+        starts = self.eras[position].cut.starts
+        return position > 0 and (record.offset() or 0) < starts.get(record.partition() or 0, 0)
 
     def predates(self, record: Message) -> bool:
         """Whether a record of the first era was written before the topic was managed."""
@@ -100,6 +113,13 @@ class History:
         if first.ends:
             return (record.offset() or 0) < _end(first, record.partition() or 0)
         return record.timestamp()[1] < first.at_ms
+
+    def count_predating(self, run: Sequence[Message]) -> int:
+        """As `predates`, for one partition's records in order."""
+        first = self.eras[0].cut
+        if first.ends:
+            return bisect_right(run, False, key=lambda record: not self.predates(record))
+        return len([time for _, time in map(Message.timestamp, run) if time < first.at_ms])
 
 
 def _end(cut: Cut, partition: int) -> int:

@@ -38,11 +38,13 @@ class HomeTable:
         database.connection.execute(f"CREATE TABLE homes (key BLOB, {columns}, n BIGINT)")
 
     def add(self, records: Sequence[Message]) -> None:
-        rows = Counter(
-            (key, *(self._home(record, count) for count in self._counts))
-            for record in records
-            if (key := record.key()) is not None
+        keyed = [record for record in records if record.key() is not None]
+        found = list(map(Message.key, keyed))
+        placed = (
+            self.era.homes(found, count) or [self._home(record, count) for record in keyed]
+            for count in self._counts
         )
+        rows = Counter(zip(found, *placed, strict=True))
         if rows:
             keys, *homes = zip(*rows, strict=True)
             columns = {

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress, filterfalse, groupby
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from partitioners.analysis.where import spreads_empty_keys
 from partitioners.records import Order
 
 _BEFORE = -1
+_SHORTEST_RUN = 16
 _MOST_REMEMBERED = 1_000_000
 _LAST_SECOND = 253_402_300_799
 
@@ -60,6 +62,37 @@ class Strays:
         self._first_seen: dict[tuple[int, bytes], int | None] = {}
 
     def add(self, records: Sequence[Message]) -> None:
+        runs = (list(run) for _, run in groupby(records, Message.partition))
+        self._add_each([record for run in runs for record in self._count_the_plain(run)])
+
+    def _count_the_plain(self, run: list[Message]) -> list[Message]:
+        """Count one partition's records together, if one rule put them all there. Return the others."""
+        history, partition = self._history, run[0].partition() or 0
+        if len(run) < _SHORTEST_RUN:
+            return run
+        position = history.era_of(partition, run[0].offset() or 0)
+        if position != history.era_of(partition, run[-1].offset() or 0) or history.is_between(
+            position, run[0]
+        ):
+            return run
+        keyed, keys = run, list(map(Message.key, run))
+        if not all(keys):
+            keyed, keys = list(compress(run, keys)), list(filter(None, keys))
+        era, current = history.eras[position], history.eras[-1]
+        homes = era.homes(keys)
+        if homes is None or homes.count(partition) < len(keys):
+            return run
+        if era is current:
+            self._current_load[partition] += len(keys)
+        elif (homes := current.homes(keys)) is not None:
+            self._current_load.update(homes)
+        else:
+            self._current_load.update(map(current.home, keyed))
+        before = history.count_predating(keyed) if position == 0 else 0
+        self._records += Counter({_BEFORE: before, position: len(keys) - before})
+        return [] if keyed is run else list(filterfalse(Message.key, run))
+
+    def _add_each(self, records: Sequence[Message]) -> None:
         history, current = self._history, self._history.eras[-1]
         strays = []
         for record in records:

@@ -1,27 +1,27 @@
 """Reads a topic's keys up to its current end. It joins no group and commits nothing."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, Message
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
 
+from partitioners._native.schedule.key_tally import KeyTally
 from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
-from partitioners.cluster import offsets, topics
+from partitioners.cluster import offsets, retry, topics
 from partitioners.cluster.side import SideClient
-from partitioners.cluster.tails import read_spans
+from partitioners.cluster.tails import KeyReader, read_spans
 
 #: Called with the offsets read so far and the offsets to read.
 Progress: TypeAlias = Callable[[int, int], None]
 #: Called with each batch of records.
 Watcher: TypeAlias = Callable[[Sequence[Message]], None]
 
-_HELD_KEYS, _HELD_BYTES = 200_000, 32 << 20
+_FEW_ROWS = 4_000_000
 _TRANSACTION_WAIT = 3.0
 _STALL = 30.0
 _FORCED = {
@@ -62,40 +62,79 @@ def read_into(
 
     Return the number of partitions, and of the offsets that an open transaction kept from being read.
     """
-    database.connection.execute("CREATE TABLE seen (key BLOB, part INTEGER, n BIGINT)")
-    held: Counter[tuple[bytes | None, int | None]] = Counter()
-    held_bytes = 0
 
-    def store() -> None:
-        keys = pa.array((key for key, _ in held), pa.large_binary())
-        parts = pa.array((part for _, part in held), pa.int32())
-        database.append("seen", {"key": keys, "part": parts, "n": pa.array(held.values(), pa.int64())})
-        held.clear()
+    def look(partitions: int) -> tuple[int, dict[int, range]]:
+        found = offsets.high_watermarks(side, topic, range(partitions))
+        highs = [found[partition] for partition in range(partitions)]
+        ends = _stable_ends(consumer, topic, highs)
+        return sum(highs) - sum(ends), _spans(consumer, topic, ends, last, since)
 
-    with closing(Consumer({**_DEFAULTS, **config, **_FORCED})) as consumer:
+    seen = _Seen(database)
+    with closing(KeyReader({**_DEFAULTS, **config, **_FORCED})) as reader:
+        consumer = reader.consumer
         with side.explaining():
             partitions = topics.existing(side, topic, PATIENCE).count
-            found = offsets.high_watermarks(side, topic, range(partitions))
-            highs = [found[partition] for partition in range(partitions)]
-            ends = _stable_ends(consumer, topic, highs)
-            spans = _spans(consumer, topic, ends, last, since)
-        unread = sum(highs) - sum(ends)
+            unread, spans = retry.retrying(lambda: look(partitions), PATIENCE, _is_a_change_of_leader)
         if unread and not spans:
             raise ConnectionError(
                 f"an open transaction hides all {unread:,} offsets of {topic!r}. Try again later"
             )
         watcher = watch(partitions)
-        for messages in _read(consumer, topic, spans, progress):
-            if watcher:
-                watcher(messages)
-            places = [(message.key(), message.partition()) for message in messages]
-            held.update(places)
-            held_bytes += sum(len(key) for key, _ in places if key)
-            if len(held) > _HELD_KEYS or held_bytes > _HELD_BYTES:
-                store()
-                held_bytes = 0
-    store()
+        total = sum(map(len, spans.values()))
+        with closing(
+            _count_watched(consumer, topic, spans, seen.tally, watcher)
+            if watcher
+            else reader.count(topic, spans, seen.tally, _STALL)
+        ) as steps:
+            for done in steps:
+                if seen.tally.is_full:
+                    seen.store()
+                if progress:
+                    progress(done, total)
+    seen.finish()
     return partitions, unread
+
+
+class _Seen:
+    """Moves a tally's rows to the table `seen`, whose size follows the distinct keys and not the records."""
+
+    def __init__(self, database: Database) -> None:
+        self.tally, self._database = KeyTally(), database
+        self._rows, self._next_look = 0, _FEW_ROWS
+        database.connection.execute("CREATE TABLE seen (key BLOB, part INTEGER, n BIGINT)")
+
+    def store(self) -> None:
+        self._append()
+        if self._rows < self._next_look:
+            return
+        if self._database.row("SELECT approx_count_distinct(hash(key, part)) FROM seen")[0] < self._rows / 3:
+            self._database.connection.execute(
+                "CREATE OR REPLACE TABLE seen AS SELECT key, part, sum(n)::BIGINT AS n FROM seen GROUP BY ALL"
+            )
+            self._rows = self._database.row("SELECT count(*) FROM seen")[0]
+        self._next_look = max(3 * self._rows, _FEW_ROWS)
+
+    def finish(self) -> None:
+        self._append()
+        if keyless := ", ".join(f"(NULL, {part}, {n})" for part, n in self.tally.keyless_counts().items()):
+            self._database.connection.execute(f"INSERT INTO seen VALUES {keyless}")
+
+    def _append(self) -> None:
+        rows, offsets, text, parts, counts = self.tally.take()
+
+        def column(kind: pa.DataType, *buffers: bytes) -> pa.Array:
+            return pa.Array.from_buffers(kind, rows, [None, *map(pa.py_buffer, buffers)])
+
+        keys = column(pa.large_binary(), offsets, text)
+        self._database.append(
+            "seen", {"key": keys, "part": column(pa.int32(), parts), "n": column(pa.int64(), counts)}
+        )
+        self._rows += rows
+
+
+def _is_a_change_of_leader(error: Exception) -> bool:
+    passing = KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE
+    return isinstance(error, KafkaException) and error.args[0].code() in passing
 
 
 def _offsets_at(consumer: Consumer, topic: str, partitions: int, timestamp: int) -> list[int]:
@@ -126,12 +165,12 @@ def _spans(
     return {partition: span for partition, span in enumerate(map(range, starts, ends)) if span}
 
 
-def _read(
-    consumer: Consumer, topic: str, spans: dict[int, range], progress: Progress | None
-) -> Iterator[list[Message]]:
-    total, done = sum(map(len, spans.values())), 0
+def _count_watched(
+    consumer: Consumer, topic: str, spans: dict[int, range], tally: KeyTally, watcher: Watcher
+) -> Generator[int, None, None]:
+    done = 0
     for records in read_spans(consumer, topic, spans, stall=_STALL):
-        yield records
+        watcher(records)
+        tally.add_all(records)
         done += len(records)
-        if progress:
-            progress(done, total)
+        yield done

@@ -40,7 +40,7 @@ class Rule:
             homes = np.array([self.home(key) for key in keys.to_pylist()])
         found: NDArray[np.bool_] = homes == parts
         if spreads_empty_keys(self.strategy):
-            found[np.asarray(pc.binary_length(keys)) == 0] = True
+            found[np.from_dlpack(pc.binary_length(keys)) == 0] = True
         return found
 
 

@@ -2,10 +2,15 @@
 
 import time
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from partitioners._native.schedule.key_queue import KeyQueue
+from partitioners._native.schedule.key_tally import KeyTally
+from partitioners._native.schedule.unread import Unread
+from partitioners._native.send.link import Link
 from partitioners.cluster import offsets, topics
 from partitioners.cluster.logs import Record
 from partitioners.cluster.side import TIMEOUT, SideClient
@@ -22,7 +27,17 @@ _READING = {
     "fetch.error.backoff.ms": 50,
 }
 _STALL = 2 * TIMEOUT
+_TURN_MS = 100
 _BATCH, _BATCH_BYTES = 5000, 32 << 20
+
+
+def _refuse(topic: str, code: int, text: str) -> None:
+    if code != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
+        raise KafkaException(KafkaError(code, f"{topic!r} cannot be read: {text}"))
+
+
+def _silent(topic: str, stall: float) -> Exception:
+    return topics.unavailable(f"{topic!r} gave nothing for {stall:.0f} s")
 
 
 def _heard(consumer: Consumer, topic: str, most: int, stall: float) -> list[Message]:
@@ -31,39 +46,82 @@ def _heard(consumer: Consumer, topic: str, most: int, stall: float) -> list[Mess
     while time.monotonic() < deadline:
         if (first := consumer.poll(0.1)) is None:
             continue
-        heard = []
-        for message in [first, *(consumer.consume(most - 1, 0) if most > 1 else ())]:
-            if (error := message.error()) is None or error.code() == KafkaError._PARTITION_EOF:
-                heard.append(message)
-            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # reading needs no group
-                raise KafkaException(KafkaError(error.code(), f"{topic!r} cannot be read: {error.str()}"))
+        heard = [first, *(consumer.consume(most - 1, 0) if most > 1 else ())]
+        for message in list(filter(Message.error, heard)):
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                _refuse(topic, error.code(), error.str())
+                heard.remove(message)
         if heard:
             return heard
-    raise topics.unavailable(f"{topic!r} gave nothing for {stall:.0f} s")
+    raise _silent(topic, stall)
+
+
+def _assign(consumer: Consumer, topic: str, spans: Mapping[int, range]) -> None:
+    consumer.assign([TopicPartition(topic, partition, span.start) for partition, span in spans.items()])
+
+
+def _leave_finished(consumer: Consumer, topic: str, unread: Unread) -> None:
+    if finished := unread.take_finished():
+        consumer.incremental_unassign([TopicPartition(topic, partition) for partition in finished])
 
 
 def read_spans(
     consumer: Consumer, topic: str, spans: Mapping[int, range], most: int | None = None, stall: float = _STALL
 ) -> Iterator[list[Message]]:
     """Assign the spans, and yield their records in batches: all, or just the first `most` of each."""
-    left, batch = {partition: most or len(span) for partition, span in spans.items()}, 1
-    consumer.assign([TopicPartition(topic, partition, span.start) for partition, span in spans.items()])
-    while left:
-        records, heard = [], _heard(consumer, topic, batch, stall)
-        for message in heard:
-            partition, offset = message.partition() or 0, message.offset() or 0
-            if partition not in left:
-                continue
-            is_record, stop = message.error() is None, spans[partition].stop
-            if is_record and offset < stop:
-                left[partition] -= 1
-                records.append(message)
-            # The last offsets may be transaction markers or compacted away, so the end event counts too.
-            if offset + is_record >= stop or not left[partition]:
-                del left[partition]
-                consumer.incremental_unassign([TopicPartition(topic, partition)])
+    unread, batch = Unread(spans, most), 1
+    _assign(consumer, topic, spans)
+    while unread.partitions:
+        heard = _heard(consumer, topic, batch, stall)
+        records = unread.sift(heard)
+        _leave_finished(consumer, topic, unread)
         batch = max(min(2 * batch, _BATCH, _BATCH_BYTES // max(1, *map(len, heard))), 1)
         yield records
+
+
+class KeyReader:
+    """A consumer that can count keys with no Python object for each record."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self._link = Link(keeps_failures=False)
+        self._lease = self._link.construct(self._connect, dict(config))
+
+    def _connect(self, config: dict[str, Any]) -> None:
+        self.consumer = Consumer(config)
+
+    def count(
+        self, topic: str, spans: Mapping[int, range], tally: KeyTally, stall: float
+    ) -> Generator[int, None, None]:
+        """Add the spans' records to the tally, and yield how many so far. Empty it whenever it is full."""
+        unread, deadline = Unread(spans), time.monotonic() + stall
+        with closing(KeyQueue(self._link)) as queue:
+            for partition in spans:
+                queue.divert(topic, partition)
+            _assign(self.consumer, topic, spans)
+            while unread.partitions:
+                has_heard, errors = queue.read(unread, tally, _TURN_MS)
+                for code, text in errors:
+                    _refuse(topic, code, text)
+                self._serve(topic)
+                _leave_finished(self.consumer, topic, unread)
+                if has_heard:
+                    yield queue.records
+                    deadline = time.monotonic() + stall
+                elif time.monotonic() > deadline:
+                    raise _silent(topic, stall)
+
+    def _serve(self, topic: str) -> None:
+        """Run the callbacks, such as `oauth_cb`, and see the errors that are no partition's."""
+        while (message := self.consumer.poll(0)) is not None:
+            if (error := message.error()) is None:
+                raise RuntimeError(
+                    "this release of librdkafka ignored a partition's queue, so keys were missed"
+                )
+            _refuse(topic, error.code(), error.str())
+
+    def close(self) -> None:
+        self._link.release()
+        self.consumer.close()
 
 
 class Tail:
