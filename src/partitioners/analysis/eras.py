@@ -48,7 +48,7 @@ class Era:
 
     def homes(self, keys: Sequence[bytes | None], partitions: int | None = None) -> "array[int] | None":
         """Place many keys at once. Return None if the rule needs whole records, or refuses one of them."""
-        if self.reads_only_keys:
+        if self.strategy.reads_only_keys:
             with suppress(ValueError, TypeError):
                 return self.strategy.partition_many(keys, partitions or self.cut.placement.partitions)
         return None

@@ -91,7 +91,7 @@ def _candidates(partitions: int, own: Mapping[str, Strategy]) -> Iterator[Rule]:
 
 def _evidence(matched: int, tried: int, partitions: int) -> float:
     """Minus the logarithm of the Chernoff bound on matching this often by chance."""
-    if matched * partitions <= tried:
+    if not tried or matched * partitions <= tried:  # an empty key matches outside the partitions too
         return 0
     share, chance = matched / tried, 1 / partitions
     missed = (1 - share) * math.log((1 - share) / (1 - chance)) if share < 1 else 0
