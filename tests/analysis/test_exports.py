@@ -70,17 +70,20 @@ READ = {
     "console, only keys": (each("KEY") + PROCESSED, {}),
     "console, only values": (each('{"id":"KEY"}') + PROCESSED, {"column": "id"}),
     "kcat, spaces": (each(f"KEY {VALUE}") + "% Reached end of topic t [0] at offset 10: exiting\n", FIRST),
+    "kcat, no -C": ("% Auto-selecting Consumer mode (use -P or -C to override)\n" + each("KEY\tx"), FIRST),
+    "a tab within quotes": (each('KEY,"a\tb"'), FIRST),
     "uniq -c": (table("{1:7} {0}", ""), {"column": "2", "count_column": "1"}),
     "JSON array": (json.dumps(OBJECTS), NAMED),
     "ConvertTo-Json": (json.dumps(OBJECTS, indent=4).replace("\n", "\r\n").encode("utf-16"), NAMED),
     "JSON array of keys": (json.dumps(KEYS, indent=1), {}),
-    "JSON array of rows": (json.dumps(COUNTED), {"column": "[0]", "count_column": "[1]"}),
+    "JSON array of rows": (json.dumps(COUNTED), NUMBERED),
     "jq": ("\n".join(json.dumps(one, indent=2) for one in OBJECTS), NAMED),
     "nested JSON": (each('{"a": {"it\'s id": "KEY"}}'), {"column": "a.it's id"}),
-    "a dot in a JSON name": (each('{"a.b": "KEY"}'), {"column": "a.b"}),
+    "a dot in a JSON name": (each('{"a.b/~*": "KEY"}'), {"column": "a.b/~*"}),
     "nested Parquet": (as_parquet(a=[{'"id': key} for key in KEYS]), {"column": 'a."id'}),
     "psql -A": (table("{}|{}", "tenant|records\n") + "(3 rows)\n", NAMED),
     "Athena": (table('"{}","{}"', '"tenant","records"\n'), NAMED),
+    "an array in CSV": (each('"KEY","{a,b}"'), FIRST),
     "Hive": (table("{}\x01{}", ""), NUMBERED),
     "joined parts": (CSV.replace("007", "tenant,records\n007"), NAMED),
     "Export-Csv": (table('"{}","{}"', '#TYPE Selected.Row\n"tenant","records"\n'), NAMED),
@@ -176,7 +179,7 @@ def test_verbatim_keeps_a_key_that_looks_like_something_else(key):
     assert read(f"{key}\n{key}\n", verbatim=True) == {key.encode(): 2}
 
 
-@pytest.mark.parametrize("key", ["eu:acme", "New York", "221 Baker St", "Total", "null", "{user}:1"])
+@pytest.mark.parametrize("key", ["eu:acme", "New York", "221 Baker St", "Total", "null", "{user}:1", "[1]"])
 def test_a_plain_key_needs_no_option(key):
     assert read(f"{key}\n{key}\n") == {key.encode(): 2}
 
@@ -236,6 +239,7 @@ def test_the_decimal_mark_settles_a_count(mark, count):
         ("NO_HEADERS\ta\tx\nh:1\tb\tx\n", FIRST, "label"),
         ("EU\\\\ann\t6\n", NUMBERED, "escaped"),
         ("NO_HEADERS,a,x\nh:1,i:2,b,x\n", {"column": "2", "separator": ","}, "has headers"),
+        ("[2026-05-01] WARN slow\n" + each(f"KEY\t{VALUE}"), FIRST, "WARN.*Remove it"),
         (each(" KEY"), {}, "padded"),
         (table(" {:6} | {:7}", ""), NUMBERED, "padded"),
         ("tenant,records\n1.23457E+11,5\n", NAMED, "rounded"),

@@ -26,7 +26,7 @@ _SERIALIZED = {
 }
 # openpyxl raises the last two for a missing part and for broken XML.
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, KeyError, SyntaxError)
-_NOT_WHOLE = "is not a whole number, such as 1234"
+_NOT_WHOLE = "is not a whole number, such as 1234. Correct or remove its row"
 _TOTAL = r"(?i)\W*((grand |sub)?total(e|t|s| g.n.ral)?|sum(me|a)?|gesamt\w*|ergebnis|итого?|[合总総][计計])"
 
 
@@ -84,7 +84,7 @@ def _count(database: Database, key: str, count: str, rows: str, mark: str | None
 
 def _whole(cell: str, sign: str) -> str:
     is_whole = f"regexp_full_match({cell}, ' *[{sign}]?[0-9]{{1,19}}(\\.00?)? *')"
-    return f"if({is_whole}, split_part(trim({cell}), '.', 1), {refusal(cell, _NOT_WHOLE)})"
+    return f"if({is_whole}, split_part({cell}, '.', 1), {refusal(cell, _NOT_WHOLE)})"
 
 
 def _number(mark: str) -> str:

@@ -20,7 +20,7 @@ _HEADERS = {".*NO_HEADERS": "has headers, which hold the separator. Print withou
 _ESCAPED = {r".*\\\\": "may be escaped, as by COPY or mysql --batch. Export CSV"}
 _PADDED = {
     r" +\d+[ \t][^|]*$": "has a count, as from uniq -c. Give --column 2 --count-column 1",
-    r"\s|.*\s$": f"is padded. Give the whole --separator, if it has spaces. {_EXPORT}",
+    r"\s|.*\s$": f"is padded. Trim it, or give the whole --separator. {_EXPORT}",
 }
 _LABELLED = "has a label of the console consumer. Give --column the key's number, counting the labels"
 _LINES = {
@@ -52,12 +52,12 @@ class Head:
         self._doubt(self._texts[:1], {r".*\S\t+\S": _COLUMNS})  # as a value may take many lines
         if self._is_named_table and self._texts[0] not in self._texts[1:]:
             self._doubt(self._texts[:1], {"": "may be a header. Name it with --column, or give --column 1"})
-        return Layout(["1"])
+        return Layout(["1"], is_quoted=self._is_named_table and not self._verbatim)
 
     def with_header(self, column: str) -> Layout:
         """The header is the first row that has the column and is as wide as the record under it."""
         separators = [self._separator] if self._separator else _SEPARATORS
-        found: list[tuple[tuple[int, ...], Layout, int]] = []
+        found: list[tuple[tuple[bool, bool, bool, int], Layout, int]] = []
         for separator in separators:
             rows = _rows(self._lines, separator)
             for (number, names), below in zip(rows.items(), [*rows.values(), []][1:], strict=True):
@@ -88,15 +88,17 @@ class Head:
         if is_uniq and column == 2 and (self._texts[0][0] == " " or (is_counted and not self._separator)):
             return Layout(["1", "2"], pattern=_UNIQ_C)
         # Separators within a key or a value of JSON do not count. CSV has its quotes doubled.
-        bare = [line if '{""' in line else re.sub(_JSON_OBJECT, "{}", line) for line in self._lines]
+        bare = [re.sub(r'(?=\{\s*"[^"])' + _JSON_OBJECT, "{}", line) for line in self._lines]
         widths = {each: {len(row) for row in _rows(bare, each).values()} for each in _SEPARATORS}
         even = [each for each in _SEPARATORS if len(widths[each]) == 1 and widths[each] != {1}]
         if self._is_named_table and column == 1 and not is_counted and " " in even:
             even.remove(" ")  # as in a column of names
-        separator = self._separator or ("\t" if "\t" in self._texts[0] else next(iter(even), ","))
+        tabbed = ["\t" in re.sub(r'"[^"]*"', "", text) for text in self._texts]
+        has_tabs = tabbed[0] or 2 * sum(tabbed) > len(tabbed)
+        separator = self._separator or ("\t" if has_tabs else next(iter(even), ","))
         rows, mark = list(_rows(bare, separator).values()), re.escape(separator)
         is_found = bool(self._separator) or separator in (*even, "\t")
-        names = [str(at + 1) for at in range(len(rows[0]) if is_found else 1)]
+        names = [str(at + 1) for at in range(max(map(len, rows)) if is_found else 1)]
         self._doubt(self._texts[:4], _RULE, share=0)
         if len(names) == 1:
             marks = "\t,;|" if self._is_named_table else "\t,;| :="
@@ -120,7 +122,7 @@ class Head:
         self._doubt(ends, {rf"(.*\W)?(CreateTime|{_LABEL})$": _LABELLED}, share=0)
         self._doubt(self._texts if separator in ",:" else [], _HEADERS, share=0)
         self._doubt(keys if separator == "\t" and is_counted else [], _ESCAPED, share=0)
-        if not (self._separator or is_counted or separator == "\t"):
+        if not (self._separator or is_counted or separator == "\t" or self._texts[0][0] == '"'):
             self._doubt(keys, {".*[;|:]": "may be several columns. Give the --separator"})
         for first, *below in zip(*rows, strict=False):
             if below[1:] and all(map(str.isdecimal, below)):

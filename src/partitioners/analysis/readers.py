@@ -2,10 +2,12 @@
 
 import glob
 import gzip
+import json
 import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 from pathlib import Path
@@ -19,9 +21,9 @@ Query = tuple[list[str], str]
 _LONGEST_LINE = 2_000_000
 _HEAD_ROWS = 200
 _BOMS = {b"\xff\xfe\0\0": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb\xbf": "utf-8"}
-# What psql, sqlcmd, the console consumer and kcat print after their records.
+# What psql, sqlcmd, the console consumer and kcat print beside their records.
 _REMARK = re.compile(
-    r"\(\d+ rows?( affected)?\)\s*$|Processed a total of \d+ messages|% Reached end of topic "
+    r"\(\d+ rows?( affected)?\)\s*$|Processed a total of \d+ mes|% (Reached end|Auto-select)"
 )
 # DuckDB always has a separator and a null marker, so this is one that text does not hold.
 _NEVER = "\x1f\x1e\x1f\x1e"
@@ -61,8 +63,9 @@ class File:
             return self._workbook()
         head = self._decode()
         is_named = self.column and not self.column.strip().isdecimal()
-        is_array = re.match(r'\s*\[\s*["\d[{]', text := "".join(head)) and not re.search(r"\]\s*\n\[", text)
-        is_array = is_array and self.last_line.endswith("]") and not self.verbatim
+        text = "".join(head).strip()
+        is_closed = self.last_line.endswith("]") and not re.match(r".*\].*\n", text)
+        is_array = re.match(r'\[\s*["\d[{]', text) and is_closed and not self.verbatim
         if is_array or (is_named and re.match(r'[\s[]*\{\s*["}]', text)):
             return self._json()
         return self._text(head, is_named_table=bool(re.search(r"(?i)\.[ct]sv(\.gz)?$", given.name)))
@@ -84,7 +87,8 @@ class File:
         self.last_line = tail.rstrip(",;\t\r\n ").rpartition("\n")[2]
         is_mixed = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1
         is_marked_json = start[:4] in (b"\xef\xbb\xbf{", b"\xef\xbb\xbf[")  # which DuckDB refuses
-        if encoding == "utf-8-sig" and not (is_mixed or is_marked_json or _REMARK.match(self.last_line)):
+        has_remark = _REMARK.match(head[0]) or _REMARK.match(self.last_line)
+        if encoding == "utf-8-sig" and not (is_mixed or is_marked_json or has_remark):
             return head
         with self._path.open(encoding=encoding) as text, self._rewrite() as copy:
             copy.writelines(filterfalse(_REMARK.match, text))
@@ -115,9 +119,10 @@ class File:
             "t0" if pattern else raw[positions[0]],
             f"concat_ws({literal(separator)}, {', '.join(raw)})",
         )
-        skip = f"NOT coalesce({key} >= '!', false) AND NOT regexp_matches(concat({', '.join(raw)}), '\\S')"
+        skip = f"NOT regexp_matches(concat({', '.join(raw)}), '\\S')"
         if skipped and names[1:]:  # the header again, in files that were joined
             skip += f" OR (t0 = {literal(names[0])} AND t1 = {literal(names[1])})"
+        skip = f"({key} IS NULL OR {key} < '!' OR {key} = {literal(names[positions[0]])}) AND ({skip})"
         misfit = f"t{max(positions)} IS NULL OR {raw[-1]} <> ''" if is_quoted else f"{raw[-1]} IS NULL"
         misfit = f"NOT regexp_matches(t0, {literal(pattern)})" if pattern else misfit
         problem = f"does not have {len(names)} columns. Remove it, quote its cells, or export only the keys"
@@ -146,11 +151,10 @@ class File:
 
     def _json(self) -> Query:
         table = f"read_json_objects({self._name()}, format='auto')"
-        tree = f"(SELECT json AS record FROM {table} LIMIT {_HEAD_ROWS}), json_tree(record)"
-        found = self.database.rows(f"SELECT fullkey FROM {tree} GROUP BY 1 ORDER BY min(id)")
-        paths = [path for (path,) in found[1:]] or ["$"]
-        names = [path[1:].removeprefix(".").replace('"', "") or "1" for path in paths]
-        key, *count = (f"(json -> {literal(paths[at])})" for at in self._positions(names))
+        sample = self.database.rows(f"SELECT json FROM {table} LIMIT {_HEAD_ROWS}")
+        pointers = dict(each for (record,) in sample for each in _fields(json.loads(record))) or {"$": "1"}
+        found = [list(pointers)[at] for at in self._positions(list(pointers.values()))]
+        key, *count = (f"(json -> {literal(pointer)})" for pointer in found)
         key = f"if(json_type({key}) IN ('DOUBLE', 'OBJECT', 'ARRAY'), {refusal(key, _INEXACT)}, {key})"
         return [f"({cell} ->> '$')" for cell in (key, *count)], table
 
@@ -204,6 +208,15 @@ class File:
 def refusal(cell: str, problem: str) -> str:
     """Return an expression that stops the query, and shows the cell."""
     return f"error(concat('\"', left(({cell})::VARCHAR, 60), '\" ', {literal(problem)}))"
+
+
+def _fields(value: Any, pointer: str = "", parent: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the JSON pointer and the name of each field. A record that is an array has numbered ones."""
+    if isinstance(value, list) and not pointer:
+        yield from ((f"/{at}", str(at + 1)) for at in range(len(value)))
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        yield (below := f"{pointer}/{name.replace('~', '~0').replace('/', '~1')}"), parent + name
+        yield from _fields(inner, below, f"{parent}{name}.")
 
 
 def _bytes(path: Path, offset: int = 0) -> bytes:
