@@ -91,7 +91,7 @@ def test_keys_cannot_act_as_markup_or_escapes(run, tmp_path):
         ("which k -n 3 -F absent", "absent: No such file"),
         ("plan '\x1b[2J' -n 3", r"\x1b[2J: No such file"),
         ("plan README.md", "give the number of partitions"),
-        ("plan README.md -n 12 --grow-to 6", "count to grow to"),
+        ("plan README.md --verbatim -n 12 --grow-to 6", "count to grow to"),
         ("plan /dev/null -n 3", "no keys"),
         ("audit orders", "no broker is given"),
         ("audit orders -b 127.0.0.1:1 --since yesterday", "neither a span"),

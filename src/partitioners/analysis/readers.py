@@ -82,7 +82,7 @@ class File:
         if 4 * sum(line.count("\0") for line in head) > sum(map(len, head)):  # UTF-16 with no BOM
             raise UnicodeError
         if not any(map(str.strip, head)):
-            raise ValueError("the file is empty")
+            raise ValueError("the file is empty, so there are no keys")
         tail = _bytes(self._path, max(self._path.stat().st_size - 4096, 0)).decode(errors="replace")
         self.last_line = tail.rstrip(",;\t\r\n ").rpartition("\n")[2]
         is_mixed = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1
