@@ -135,6 +135,7 @@ CURED = {
         "--verbatim",
         {"column": "k", "verbatim": True},
     ),
+    "counted words": (table("{} {}", ""), {}, "has columns", NUMBERED),
     "CSV": (CSV, {}, "--column", NAMED),
     "a header by number": (CSV, FIRST, "--column a name", NAMED),
     "jq without -r": (each('"KEY"'), {}, "--column NAME or 1", FIRST),
@@ -179,9 +180,11 @@ def test_verbatim_keeps_a_key_that_looks_like_something_else(key):
     assert read(f"{key}\n{key}\n", verbatim=True) == {key.encode(): 2}
 
 
-@pytest.mark.parametrize("key", ["eu:acme", "New York", "221 Baker St", "Total", "null", "{user}:1", "[1]"])
+@pytest.mark.parametrize(
+    "key", ["eu:acme", "New York", "221 Baker St", "order 7", "Total", "null", "{user}:1", "[1]"]
+)
 def test_a_plain_key_needs_no_option(key):
-    assert read(f"{key}\n{key}\n") == {key.encode(): 2}
+    assert read(f"{key}\n" * 3) == {key.encode(): 3}
 
 
 @pytest.mark.parametrize("separator", ["\t", ":", ",", " "])
@@ -192,6 +195,7 @@ def test_a_key_of_json_keeps_its_bytes(separator):
 def test_records_with_no_key():
     assert read("a:x\n:y\n", column="1", separator=":") == {b"a": 1, None: 1}
     assert read("a\t6\n\\N\t40\n", **NUMBERED) == {b"a": 6, None: 40}
+    assert read("a 6\nnull 4\n", **NUMBERED) == {b"a": 6, b"null": 4}
     assert read("a\n\\N\n") == {b"a": 1, None: 1}
 
 

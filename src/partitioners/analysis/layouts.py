@@ -50,6 +50,9 @@ class Head:
         self._doubt(self._texts[:4], _RULE, share=0)
         self._doubt(self._texts, _ROUNDED | {_LABEL: _LABELLED} | _PADDED | _LINES)
         self._doubt(self._texts[:1], {r".*\S\t+\S": _COLUMNS})  # as a value may take many lines
+        words = [re.sub(r"^\d+ | \d+$", "", text, count=1) for text in self._texts]
+        if len(set(words)) == len(words) > 2:  # as in counted keys, and unlike `order 1` and `order 2`
+            self._doubt(self._texts, {r"(\S+ \d+|\d+ \S+)$": _COLUMNS})
         if self._is_named_table and self._texts[0] not in self._texts[1:]:
             self._doubt(self._texts[:1], {"": "may be a header. Name it with --column, or give --column 1"})
         return Layout(["1"], is_quoted=self._is_named_table and not self._verbatim)

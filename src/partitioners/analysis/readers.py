@@ -133,7 +133,8 @@ class File:
         options += f", quote={mark}, escape={mark}, strict_mode={is_quoted}, null_padding=true, parallel=true"
         options += f", skip={skipped}, columns={dict.fromkeys(raw, 'VARCHAR')}"
         check = f"CASE WHEN {skip} THEN false WHEN {misfit} THEN {refusal(row, problem)} ELSE true END"
-        doubtful = ["null", "NULL"] if names[1:] and not skipped else ["NULL"] * (separator == "\t")
+        is_printed = names[1:] and not skipped and not (is_quoted and self.count_column)
+        doubtful = ["null", "NULL"] if is_printed else ["NULL"] * (separator == "\t")
         return [
             self._key(cells[0], doubtful),
             *cells[1:],
