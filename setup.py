@@ -15,6 +15,8 @@ STAGING = Path("build/cython")
 PACKAGE = STAGING / "partitioners/_native"
 DIRECTIVES = {"language_level": 3, "cdivision": True, "auto_pickle": False, "binding": False}
 DIRECTIVES["freethreading_compatible"] = True
+# Each instruction set's kernels are compiled apart, and linked into the one module that chooses among them.
+KERNELS = sorted(SOURCES.glob("kernels/*.c"))
 FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-Wall"]
 
 
@@ -28,7 +30,7 @@ class BuildCython(build_ext):
                 extension.name, [str(PACKAGE / Path(extension.sources[0]).relative_to(SOURCES))]
             )
             [translated] = cythonize(staged, include_path=[str(STAGING)], compiler_directives=DIRECTIVES)
-            extension.sources = translated.sources
+            extension.sources[:1] = translated.sources
         self.parallel = os.cpu_count()
         super().run()
 
@@ -38,7 +40,7 @@ setup(
     ext_modules=[
         Extension(
             f"partitioners._native.{module.parent.name}.{module.stem}",
-            [module.as_posix()],
+            [source.as_posix() for source in (module, *KERNELS * (module.stem == "kernels"))],
             include_dirs=[SOURCES.as_posix()],
             depends=[header.as_posix() for header in SOURCES.glob("*/*.h")],
             extra_compile_args=FLAGS,

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import partitioners
 from benchmarks.workloads import uuid_keys
-from partitioners._native.columns import bulk
+from partitioners._native.columns import kernels
 from tests.support import java as jvm
 
 KEYS = uuid_keys(1_000_000)
@@ -50,8 +50,8 @@ def test_beside_java(tmp_path, report):
     source = Path(__file__).with_name("PartitionForKey.java")
     in_java = times["Java's partitionForKey"] = jvm.jmh(source, KEYS, tmp_path)["place"] / len(KEYS)
     times["ours, list"] = nanoseconds(lambda: java.partition_many(KEYS, 12), 1e6)
-    for kernel in bulk.kernels():
-        bulk.use_kernel(kernel)
+    for kernel in kernels.names():
+        kernels.use(kernel)
         ours = times[f"ours, Arrow, {kernel}"] = nanoseconds(
             lambda: java.partition_many(column, 12), 1e6, 200
         )

@@ -6,28 +6,12 @@ function that matches the topic's other writers::
     producer.produce("orders", key=keys.int64(1234), value=b"paid")
 """
 
-import operator
-from typing import SupportsIndex
 from uuid import UUID
 
+from partitioners._native.columns.integers import int16, int32, int64
 from partitioners._native.rules.spans import java_utf8
 
 __all__ = ["int16", "int32", "int64", "string", "uuid"]
-
-
-def int16(number: SupportsIndex) -> bytes:
-    """As `ShortSerializer`."""
-    return _big_endian(number, 16)
-
-
-def int32(number: SupportsIndex) -> bytes:
-    """As `IntegerSerializer`."""
-    return _big_endian(number, 32)
-
-
-def int64(number: SupportsIndex) -> bytes:
-    """As `LongSerializer`."""
-    return _big_endian(number, 64)
 
 
 def uuid(value: UUID | str) -> bytes:
@@ -42,13 +26,3 @@ def string(text: str) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"keys.string takes a str, not {type(text).__name__}")
     return java_utf8(text)
-
-
-def _big_endian(number: SupportsIndex, bits: int) -> bytes:
-    if isinstance(number, bool) or not hasattr(number, "__index__"):
-        raise TypeError(f"keys.int{bits} takes an int, not {type(number).__name__}")
-    value = operator.index(number)
-    limit = 1 << bits - 1
-    if not -limit <= value < limit:
-        raise ValueError(f"{value} does not fit keys.int{bits}, which takes {-limit} to {limit - 1}")
-    return value.to_bytes(bits // 8, "big", signed=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 
 class Buffer(Protocol):
@@ -27,4 +27,7 @@ class ArrowStream(Protocol):
 
 
 Keys: TypeAlias = Iterable[Data] | ArrowArray | ArrowStream
+Integers: TypeAlias = Iterable[SupportsIndex | None] | ArrowArray | ArrowStream
+#: How integers are serialized: as Java's Short, Integer or Long, or as decimal text.
+KeyType: TypeAlias = Literal["int16", "int32", "int64", "text"] | Callable[[SupportsIndex], bytes]
 Times: TypeAlias = Iterable[int | datetime | None] | ArrowArray | ArrowStream

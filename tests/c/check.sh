@@ -12,7 +12,8 @@ emulate=("qemu-$other" -cpu max -L "/usr/$other-linux-gnu")
 
 check() { # COMPILER FLAGS [RUNNER...]
   echo "== $1 $2"
-  $1 $2 -Wall -Wextra -Werror -Isrc/_native/kernels tests/c/check_kernels.c -o "$scratch/check"
+  $1 $2 -Wall -Wextra -Werror -Isrc/_native/kernels tests/c/check_kernels.c src/_native/kernels/*.c \
+    -o "$scratch/check"
   "${@:3}" "$scratch/check" <tests/fixtures/java.tsv
 }
 

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from partitioners import create
-from partitioners._native.columns import arrow, bulk
+from partitioners._native.columns import arrow, bulk, chunks, kernels
 from tests.support import recorded
 from tests.support.traffic import distinct_keys, zipf
 
@@ -30,11 +30,11 @@ TEXT = [
 java = create("java")
 
 
-@pytest.fixture(params=bulk.kernels())
+@pytest.fixture(params=kernels.names())
 def kernel(request):
-    bulk.use_kernel(request.param)
+    kernels.use(request.param)
     yield
-    bulk.use_kernel(bulk.kernels()[-1])
+    kernels.use(kernels.names()[-1])
 
 
 def expected(keys):
@@ -113,6 +113,14 @@ def test_each_form_whole_sliced_and_with_nulls(form, kernel):
 def test_numpy_strings(dtype):
     keys = [key for key in TEXT if key.isascii()]
     assert list(java.partition_many(np.array(keys, dtype)[::-1], 997)) == expected(keys)[::-1]
+
+
+@pytest.mark.parametrize("dtype", ["U", ">U"])
+def test_numpy_text_that_is_not_ascii(dtype):
+    keys = TEXT * 3 + ["a\0b", "\ud800"]
+    assert java.partition_many(np.array(keys, dtype), 997) == java.partition_many(
+        np.array(keys).tolist(), 997
+    )
 
 
 def test_pandas_without_pyarrow(monkeypatch):
@@ -279,9 +287,8 @@ def test_nothing_but_the_result_is_allocated_and_the_column_is_released():
 
 def test_the_gil_is_released_on_arrow_input():
     column, inside, seen = pa.array(distinct_keys(1_000_000)), [False], threading.Event()
-    placer = bulk.ColumnPlacer(java, 12)
-    placer.extend(len(column))
     [chunk] = arrow.array_chunks(*column.__arrow_c_array__(), "keys")
+    placer = chunks.ChunkPlacer(bulk.ColumnPlacer(java, 12), chunk)
 
     def watch():
         while not seen.wait(0.0001):
@@ -295,7 +302,7 @@ def test_the_gil_is_released_on_arrow_input():
     try:
         inside[0] = True
         for _ in range(200):
-            placer.fill(chunk, 0, 0, len(column), True)
+            placer.fill(0, len(column), True)
         was_seen = seen.is_set()
     finally:
         sys.setswitchinterval(interval)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from partitioners import create
-from partitioners._native.columns import bulk
+from partitioners._native.columns import kernels
 from partitioners.strategies.registry import BUILT_IN
 from tests.support import recorded
 
@@ -39,9 +39,9 @@ def test_importing_us_does_not_turn_the_gil_on():
     assert has_gil != bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
-@pytest.mark.parametrize("kernel", bulk.kernels())
+@pytest.mark.parametrize("kernel", kernels.names())
 def test_every_kernel_on_the_java_fixtures(kernel):
-    bulk.use_kernel(kernel)
+    kernels.use(kernel)
     for count in recorded.placements(recorded.rows("java")[0]):
         expected = recorded.java_placement(count)
         assert list(create("java").partition_many(list(expected), count)) == list(expected.values())

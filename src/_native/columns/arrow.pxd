@@ -53,13 +53,17 @@ cdef struct Column:
     int64_t index_offset
     const uint8_t* index_validity
     const void* indices
-    int64_t ticks_per_second  # of a column of times, which are read as its indices
+    bint is_pandas  # where the index -1 is a null
+    # Times and integers are read as indices that have no strings.
+    bint is_numbers
+    int64_t ticks_per_second
 
 
 @cython.final
 cdef class Chunk:
     cdef Array array
     cdef Column column
+    cdef object owners  # of its buffers, if `array` is not
 
 
 cdef inline bint is_null(const uint8_t* validity, int64_t bit) noexcept nogil:
@@ -89,21 +93,44 @@ cdef inline bint read_view(const Strings* strings, int64_t row, Span* key) noexc
     return start + size <= strings.view_buffer_sizes[buffer]
 
 
-cdef inline int64_t index_at(const Column* column, int64_t row) noexcept nogil:
-    row += column.index_offset
+ctypedef fused Integer:
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    int32_t
+    uint32_t
+    int64_t
+
+
+cdef inline void widen(const Integer* numbers, int count, int64_t* wide) noexcept nogil:
+    cdef int position
+    for position in range(count):
+        wide[position] = numbers[position]
+
+
+cdef inline void read_indices(const Column* column, int64_t first, int count, int64_t* wide) noexcept nogil:
+    first += column.index_offset
     if column.index_format == c"i":
-        return (<const int32_t*>column.indices)[row]
-    if column.index_format == c"I":
-        return (<const uint32_t*>column.indices)[row]
-    if column.index_format == c"c":
-        return (<const int8_t*>column.indices)[row]
-    if column.index_format == c"C":
-        return (<const uint8_t*>column.indices)[row]
-    if column.index_format == c"s":
-        return (<const int16_t*>column.indices)[row]
-    if column.index_format == c"S":
-        return (<const uint16_t*>column.indices)[row]
-    return (<const int64_t*>column.indices)[row]
+        widen(<const int32_t*>column.indices + first, count, wide)
+    elif column.index_format == c"I":
+        widen(<const uint32_t*>column.indices + first, count, wide)
+    elif column.index_format == c"c":
+        widen(<const int8_t*>column.indices + first, count, wide)
+    elif column.index_format == c"C":
+        widen(<const uint8_t*>column.indices + first, count, wide)
+    elif column.index_format == c"s":
+        widen(<const int16_t*>column.indices + first, count, wide)
+    elif column.index_format == c"S":
+        widen(<const uint16_t*>column.indices + first, count, wide)
+    else:
+        widen(<const int64_t*>column.indices + first, count, wide)
+
+
+cdef inline int64_t index_at(const Column* column, int64_t row) noexcept nogil:
+    cdef int64_t index
+    read_indices(column, row, 1, &index)
+    return index
 
 
 cdef inline bint read_key(const Column* column, int64_t row, Span* key) noexcept nogil:
@@ -115,7 +142,7 @@ cdef inline bint read_key(const Column* column, int64_t row, Span* key) noexcept
             return True
         row = index_at(column, row)
         if not 0 <= row < strings.length:
-            return False
+            return row == -1 and column.is_pandas
     if strings.form == NULLS or is_null(strings.validity, strings.offset + row):
         return True
     if strings.form == VIEWS:

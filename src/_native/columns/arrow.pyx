@@ -1,4 +1,4 @@
-"""Opens whatever speaks the Arrow PyCapsule interface as chunks of strings or times, without copying it."""
+"""Opens whatever speaks the Arrow PyCapsule interface as chunks of strings or numbers, without copying it."""
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
@@ -16,11 +16,12 @@ cdef dict TYPE_NAMES = {
 cdef dict TICKS_PER_SECOND = {
     **dict.fromkeys("cCsSiIlL", 1000), "tss": 1, "tsm": 10**3, "tsu": 10**6, "tsn": 10**9,
 }
-#: As `what`, which names a column in errors, this asks for times. Any other asks for strings.
-TIMES = "timestamps"
+#: As `what`, which names a column in errors, these ask for times and integers. Any other asks for strings.
+TIMES, INTEGERS = "timestamps", "keys with a key_type"
 cdef str NOT_TEXT = (
-    "A key's partition depends on how it is serialized: cast numbers to text if the topic's keys are text, "
-    "or pass the values through partitioners.keys, as in map(keys.int64, values) or map(keys.uuid, values)"
+    "A key's partition depends on how it is serialized. For integers, give key_type='int64', 'int32', "
+    "'int16' or 'text'. Else cast numbers to text if the topic's keys are text, or pass the values "
+    "through partitioners.keys, as in map(keys.uuid, values)"
 )
 
 
@@ -48,22 +49,30 @@ def not_times(found):
     )
 
 
+def not_integers(found):
+    return TypeError(
+        f"key_type is for a column of integers, not of {found}. Cast it to integers, or leave key_type out"
+    )
+
+
 def not_one_column(what):
     return TypeError(f"{what} must be one column, not a table. Select it, as in table['name']")
 
 
-cdef Column times_for(const Schema* schema) except *:
+cdef Column numbers_for(const Schema* schema, bint are_times) except *:
     cdef Column column
     kind = schema.format.decode().partition(":")[0]
     memset(&column, 0, sizeof(Column))
-    column.strings.form = NULLS
+    column.strings.form, column.is_numbers = NULLS, True
+    refusal = not_times if are_times else not_integers
     if schema.dictionary != NULL:
-        raise not_times("a dictionary")
-    if kind in TICKS_PER_SECOND:
+        raise refusal("a dictionary")
+    if kind in TICKS_PER_SECOND and (are_times or kind[0] != "t"):
         column.index_format = c"l" if kind[0] == "t" else schema.format[0]
         column.ticks_per_second = TICKS_PER_SECOND[kind]
     elif kind != "n":
-        raise not_times("days, hours or durations" if kind[0] == "t" else TYPE_NAMES.get(kind[0], kind))
+        is_other_time = are_times and kind[0] == "t"
+        raise refusal("days, hours or durations" if is_other_time else TYPE_NAMES.get(kind[0], kind))
     return column
 
 
@@ -72,8 +81,8 @@ cdef Column column_for(const Schema* schema, what) except *:
     cdef Column column
     if schema.format.decode() == "+s":
         raise not_one_column(what)
-    if what == TIMES:
-        return times_for(schema)
+    if what in (TIMES, INTEGERS):
+        return numbers_for(schema, what == TIMES)
     memset(&column, 0, sizeof(Column))
     if schema.dictionary != NULL:
         column.index_format = schema.format[0]
@@ -132,11 +141,11 @@ cdef Chunk opened(Chunk chunk, Column column):
     column.length = array.length
     if column.index_format and array.length:
         is_sound = is_sound and array.n_buffers == 2 and array.buffers[1] != NULL
-        is_sound = is_sound and (column.ticks_per_second != 0 or array.dictionary != NULL)
+        is_sound = is_sound and (column.is_numbers or array.dictionary != NULL)
         if is_sound:
             column.index_offset, column.index_validity = array.offset, validity_of(array)
             column.indices = array.buffers[1]
-            array = array if column.ticks_per_second else array.dictionary
+            array = array if column.is_numbers else array.dictionary
     if not (is_sound and open_strings(&column.strings, array)):
         raise ValueError("the Arrow column is malformed: it has a missing buffer or bad offsets")
     chunk.column = column

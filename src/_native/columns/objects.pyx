@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 
 from ..rules.spans cimport view, view_in_place
 
+from ..rules.spans import to_bytes
 from .arrow import not_strings
 
 cdef enum:
@@ -56,3 +57,18 @@ def blocks(items, what):
             yield block
             block, size = Objects(), 0
     yield block
+
+
+def settled(items, Py_ssize_t most):
+    """List the next keys of an iterator. A reader may yield one buffer again and again, with new contents."""
+    cdef list keys = []
+    for key in items:
+        if key is not None and not isinstance(key, (bytes, str)):
+            try:
+                key = to_bytes(key)
+            except TypeError:
+                pass  # to be refused in its turn, with its index
+        keys.append(key)
+        if len(keys) == most:
+            break
+    return keys

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "lanes.h"
+#include "x86.h"
 
 #define KP_UTF8_BLOCK 64
 #define KP_UTF8_BEHIND 3
@@ -53,8 +53,8 @@ KP_ALWAYS_INLINE int kp_check_utf8(const uint8_t *text, size_t size) {
     return !any;
 }
 
-#ifdef KP_VECTOR_NAME
-KP_VECTOR_TARGET static int kp_check_utf8_wide(const uint8_t *text, size_t size) {
+#ifdef KP_X86
+KP_FOR("avx2") static int kp_check_utf8_wide(const uint8_t *text, size_t size) {
     return kp_check_utf8(text, size);
 }
 #endif
@@ -63,14 +63,14 @@ static int kp_utf8_is_wide;
 
 /* Call it once, before any thread checks text. */
 static inline void kp_choose_utf8_check(void) {
-#ifdef KP_VECTOR_NAME
-    kp_utf8_is_wide = kp_vector_is_supported();
+#ifdef KP_X86
+    kp_utf8_is_wide = kp_has_avx2();
 #endif
 }
 
 /* The last byte must be ASCII, since a character that the end cuts short goes unnoticed. */
 static int kp_is_utf8(const uint8_t *text, size_t size) {
-#ifdef KP_VECTOR_NAME
+#ifdef KP_X86
     if (kp_utf8_is_wide)
         return kp_check_utf8_wide(text, size);
 #endif

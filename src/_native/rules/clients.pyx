@@ -1,91 +1,101 @@
 """The rules of other Kafka clients: a hash, a way to reduce it, and a policy for empty and absent keys."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport llabs
+from libc.stdint cimport UINT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
 
-from .hashes cimport masked_modulo, murmur2, scramble
-from .key_rule cimport ORDER, PYTHON, KeyRule, Needs
-from .record cimport NEEDS_PYTHON, SPREAD, Record, has_leader
-from .spans cimport Span, copy
+from .batch cimport (
+    BATCH_KEYS,
+    CRC32,
+    FNV1A,
+    HASHCODE,
+    JAVA_MASK,
+    KAFKAJS,
+    MURMUR2,
+    MURMUR3,
+    PENDING,
+    Batch,
+    HashKind,
+    Keys,
+)
+from .hashes cimport scramble
+from .key_rule cimport ORDER, KeyRule, Needs
+from .record cimport SPREAD, Record, has_leader
 from .spinlock cimport Spinlock, lock, unlock
 
 from secrets import randbits
 
-import mmh3
 
-
-cdef extern from "kernels/crc32.h" nogil:
+cdef extern from "kernels/hashes.h" nogil:
     void prepare_crc32 "kp_crc32_prepare"()
-    uint32_t crc32 "kp_crc32"(const uint8_t* key, size_t size)
-
-cdef extern from "kernels/kafkajs.h" nogil:
-    uint32_t kafkajs_murmur2 "kp_kafkajs_murmur2"(const uint8_t* key, size_t size)
-
-cdef extern from "kernels/hashcode.h" nogil:
-    uint32_t hashcode "kp_hashcode"(const uint8_t* key, size_t size)
+    uint32_t hash_key "kp_hash_key"(HashKind kind, const uint8_t* key, size_t size)
 
 prepare_crc32()
-cdef object murmur3 = mmh3.mmh3_32_uintdigest
 
 
-cdef inline uint32_t fnv1a(Span key) noexcept nogil:
-    cdef uint32_t hash = 0x811c9dc5U
-    for position in range(key.size):
-        hash = (hash ^ key.data[position]) * 0x01000193U
-    return hash
+cdef inline uint32_t magnitude(uint32_t hash) noexcept nogil:
+    """Of the hash read as a signed number. The lowest one gives 2^31."""
+    return -hash if hash >> 31 else hash
 
 
 cdef class HashRule(KeyRule):
+    """A key's partition is `(hash & mask) % partitions`. A signed hash gives its magnitude."""
+
+    cdef HashKind kind
+    cdef bint is_signed
+    cdef uint32_t mask
     # Keys shorter than this are spread. An absent key counts as -1, and is otherwise hashed as empty.
     cdef int shortest_hashed
 
     def __cinit__(self, *, int shortest_hashed=0):
-        self.shortest_hashed = shortest_hashed
+        self.kind, self.mask, self.shortest_hashed = MURMUR2, JAVA_MASK, shortest_hashed
 
     cdef int choose(self, Record* record) noexcept nogil:
         if (-1 if record.routed.data == NULL else record.routed.size) < self.shortest_hashed:
             return SPREAD
-        return self.reduce(record.routed, record.partitions)
+        cdef uint32_t hash = hash_key(self.kind, record.routed.data, record.routed.size)
+        return ((magnitude(hash) if self.is_signed else hash) & self.mask) % <uint32_t>record.partitions
 
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        return masked_modulo(murmur2(key.data, key.size), partitions)
+    cdef void choose_many(self, Batch* batch) noexcept nogil:
+        cdef Keys keys = batch.routed.keys
+        cdef int32_t* answers = batch.answers
+        cdef uint32_t[BATCH_KEYS] hashes
+        cdef int row, shortest = self.shortest_hashed
+        batch.kernels.hash(self.kind, &keys, hashes)
+        for row in range(keys.count if self.is_signed else 0):
+            hashes[row] = magnitude(hashes[row])
+        batch.kernels.modulo(hashes, keys.count, self.mask, batch.partitions, answers)
+        for row in range(keys.count if shortest > 0 else 0):
+            answers[row] |= PENDING * (<int>keys.sizes[row] < shortest)
 
 
 cdef class Crc32Rule(HashRule):
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        return crc32(key.data, key.size) % <uint32_t>partitions
+    def __cinit__(self):
+        self.kind, self.mask = CRC32, UINT32_MAX
 
 
 cdef class Fnv1aRule(HashRule):
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        return <uint32_t>llabs(<int64_t><int32_t>fnv1a(key)) % <uint32_t>partitions
+    def __cinit__(self):
+        self.kind, self.is_signed, self.mask = FNV1A, True, UINT32_MAX
 
 
 cdef class MaskedFnv1aRule(HashRule):
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        return masked_modulo(fnv1a(key), partitions)
+    def __cinit__(self):
+        self.kind = FNV1A
 
 
 cdef class KafkajsRule(HashRule):
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
-        return masked_modulo(kafkajs_murmur2(key.data, key.size), partitions)
+    def __cinit__(self):
+        self.kind = KAFKAJS
 
 
 cdef class HashcodeRule(HashRule):
-    cdef int reduce(self, Span key, int partitions) noexcept nogil:
+    def __cinit__(self):
         # The mask turns 2^31 into 0, as Kafka's Utils.abs does, and changes nothing else.
-        return masked_modulo(<uint32_t>llabs(<int64_t><int32_t>hashcode(key.data, key.size)), partitions)
+        self.kind, self.is_signed = HASHCODE, True
 
 
-cdef class Murmur3Rule(KeyRule):
-    cdef Needs needs(self) noexcept:
-        return PYTHON
-
-    cdef int choose(self, Record* record) noexcept nogil:
-        return SPREAD if record.routed.data == NULL else NEEDS_PYTHON
-
-    cdef int ask(self, Record* record, object value, object headers) except -1:
-        return masked_modulo(murmur3(copy(record.routed)), record.partitions)
+cdef class Murmur3Rule(HashRule):
+    def __cinit__(self):
+        self.kind = MURMUR3
 
 
 cdef class RandomRule(KeyRule):
@@ -101,8 +111,18 @@ cdef class RandomRule(KeyRule):
     cdef int choose(self, Record* record) noexcept nogil:
         if record.routed.data == NULL:
             return SPREAD
-        lock(&self.spinlock)
-        self.draws += 1
-        cdef int partition = scramble(self.draws) % <uint64_t>record.partitions
-        unlock(&self.spinlock)
+        cdef int32_t partition
+        self.draw(record.partitions, 1, &partition)
         return partition if has_leader(record, partition) else SPREAD
+
+    cdef void choose_many(self, Batch* batch) noexcept nogil:
+        self.draw(batch.partitions, batch.keys.count, batch.answers)
+
+    cdef void draw(self, uint64_t partitions, int count, int32_t* drawn) noexcept nogil:
+        cdef int position
+        lock(&self.spinlock)
+        cdef uint64_t first = self.draws
+        self.draws += count
+        unlock(&self.spinlock)
+        for position in range(count):
+            drawn[position] = (scramble(first + position) >> 32) * partitions >> 32

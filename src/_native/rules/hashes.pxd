@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels/murmur2.h" nogil:
+    uint32_t load32 "kp_load32"(const uint8_t* little_endian)
     uint32_t murmur2 "kp_murmur2"(const uint8_t* key, size_t size)
     int32_t masked_modulo "kp_masked_modulo"(uint32_t hash, int32_t partitions)
 

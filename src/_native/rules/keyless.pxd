@@ -1,5 +1,6 @@
 from libc.stdint cimport uint64_t
 
+from .batch cimport Batch
 from .guide cimport Guide
 from .layout cimport Outlook, Turn
 from .record cimport Record
@@ -19,6 +20,7 @@ cdef class Keyless:
     cdef Outlook outlook
 
     cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil
+    cdef void spread_many(self, Batch* batch) noexcept nogil
     cdef bint give_back(self, uint64_t turns_before) noexcept nogil
     cdef void follow(self, Guide guide) noexcept
     cdef int seek(self, Record* record, Turn* turn, int choices) noexcept nogil

@@ -3,7 +3,8 @@
 from .hashes cimport scramble
 from .hints cimport unlikely
 from .layout cimport Pool, partition_at
-from .record cimport has_leader
+from .record cimport has_leader, start_record
+from .spans cimport absent
 from .spinlock cimport lock, unlock
 
 from partitioners._native.chance import randbits
@@ -11,6 +12,22 @@ from partitioners._native.chance import randbits
 cdef enum:
     # About what Kafka needs to frame a record, so that empty ones move on too.
     SMALLEST_RECORD = 8
+
+
+cdef inline int take_turn(Keyless keyless, Record* record, Py_ssize_t size) noexcept nogil:
+    """The caller holds the lock."""
+    cdef Pool* pool = record.pool
+    cdef Turn* turn = &keyless.turn if pool == NULL else &pool.turn
+    cdef int choices = record.partitions if pool == NULL else pool.size
+    keyless.last, keyless.before_last = turn, turn[0]
+    keyless.turns_taken += 1
+    cdef int partition = partition_at(pool, <int>(turn.number % <uint64_t>choices))
+    if unlikely(not has_leader(record, partition) or (turn.filled == 0 and keyless.guide is not None)):
+        partition = keyless.seek(record, turn, choices)
+    turn.filled += max(size, SMALLEST_RECORD)
+    if turn.filled >= keyless.sticky_bytes:
+        keyless.move_on(turn, choices)
+    return partition
 
 
 cdef class Keyless:
@@ -22,20 +39,20 @@ cdef class Keyless:
         self.turn.number = randbits(48)
 
     cdef int spread(self, Record* record, Py_ssize_t size) noexcept nogil:
-        cdef Pool* pool = record.pool
-        cdef Turn* turn = &self.turn if pool == NULL else &pool.turn
-        cdef int choices = record.partitions if pool == NULL else pool.size
         lock(&self.spinlock)
-        self.last, self.before_last = turn, turn[0]
-        self.turns_taken += 1
-        cdef int partition = partition_at(pool, <int>(turn.number % <uint64_t>choices))
-        if unlikely(not has_leader(record, partition) or (turn.filled == 0 and self.guide is not None)):
-            partition = self.seek(record, turn, choices)
-        turn.filled += max(size, SMALLEST_RECORD)
-        if turn.filled >= self.sticky_bytes:
-            self.move_on(turn, choices)
+        cdef int partition = take_turn(self, record, size)
         unlock(&self.spinlock)
         return partition
+
+    cdef void spread_many(self, Batch* batch) noexcept nogil:
+        """Place a batch's records over all partitions, whatever their keys."""
+        cdef Record record
+        cdef int row
+        start_record(&record, absent(), batch.partitions, NULL, absent())
+        lock(&self.spinlock)
+        for row in range(batch.keys.count):
+            batch.answers[row] = take_turn(self, &record, batch.keys.sizes[row])
+        unlock(&self.spinlock)
 
     cdef bint give_back(self, uint64_t turns_before) noexcept nogil:
         """Undo the turn of a record that was not sent, if it is the only one taken since. Say if it was."""

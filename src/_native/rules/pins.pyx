@@ -1,7 +1,9 @@
 """Sends chosen keys where they are pinned, and leaves every other record to the rule that it wraps."""
 
 cimport cython
+from libc.stdint cimport uint32_t
 
+from .batch cimport Batch, Found, find_names, place_in_pools
 from .hashes cimport murmur2
 from .key_rule cimport Needs
 from .layout cimport jump_within, member
@@ -35,6 +37,21 @@ cdef class PinRule(KeyRule):
             return self.wrapped.choose(record)
         record.pool = &self.places.pools[pin]
         return member(record.pool, 0) if record.pool.size == 1 else NEEDS_SUBKEY
+
+    cdef void choose_many(self, Batch* batch) noexcept nogil:
+        cdef Found pinned
+        cdef int position
+        if batch.partitions < self.places.partitions:
+            KeyRule.choose_many(self, batch)
+            return
+        self.wrapped.choose_many(batch)
+        find_names(batch, &batch.routed, self.names, &pinned)
+        place_in_pools(batch, &pinned, self.places.pools, self.subkey)
+        for position in range(pinned.count):
+            batch.marks[pinned.rows[position]] = 0
+
+    cdef void count_many(self, const uint32_t* marks, int count, int partitions) noexcept nogil:
+        self.wrapped.count_many(marks, count, partitions)
 
     cdef int ask(self, Record* record, object value, object headers) except -1:
         return self.wrapped.ask(record, value, headers)

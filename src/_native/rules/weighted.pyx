@@ -1,7 +1,9 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport UINT16_MAX, int32_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy
 
+from .batch cimport BATCH_KEYS, Batch, hashes_of
 from .hashes cimport murmur2
 from .key_rule cimport KeyRule
 from .layout cimport Layout, Layouts
@@ -68,3 +70,11 @@ cdef class WeightedRule(KeyRule):
             record.pool = (<Slots>record.layout).pools
             return SPREAD
         return owner_of(<Slots>record.layout, murmur2(record.routed.data, record.routed.size))
+
+    cdef void choose_many(self, Batch* batch) noexcept nogil:
+        cdef const uint32_t* hashes = hashes_of(batch, &batch.routed)
+        cdef int32_t[BATCH_KEYS] owners  # apart, so that the compiler knows that no store changes the layout
+        cdef int row, count = batch.keys.count
+        for row in range(count):
+            owners[row] = owner_of(<Slots>batch.layout, hashes[row])
+        memcpy(batch.answers, owners, count * sizeof(int32_t))

@@ -34,7 +34,7 @@ from partitioners.producer.stats import Stats
 from partitioners.producer.switch import Switch
 from partitioners.producer.table import Table
 from partitioners.producer.watcher import Watcher
-from partitioners.records import DeliveryCallback, Keys, Times
+from partitioners.records import DeliveryCallback, Integers, Keys, KeyType, Times
 from partitioners.settings.client import is_true, servers
 from partitioners.strategies.native import Strategy
 from partitioners.strategies.per_topic import PerTopic
@@ -161,10 +161,11 @@ class Producer(cimpl.Producer):
         self,
         topic: str,
         *,
-        key: Keys | None = None,
+        key: Keys | Integers | None = None,
         value: Keys | None = None,
         headers: Mapping[str, Keys] | None = None,
         timestamp: Times | None = None,
+        key_type: KeyType | None = None,
     ) -> int:
         """Send a record for each row of these columns, and return how many once all are acknowledged.
 
@@ -172,10 +173,11 @@ class Producer(cimpl.Producer):
 
             producer.produce_columns("orders", key=table["id"], value=table["json"])
 
-        A null is no key, or a tombstone. Raises `DeliveryError`, which says which rows were not delivered.
+        A null is no key, or a tombstone. For a column of integer keys, `key_type` says how to serialize them.
+        Raises `DeliveryError`, which says which rows were not delivered.
         """
         self.__users.refuse_unless_open()
-        table = Table(key, value, headers, timestamp)
+        table = Table(key, value, headers, timestamp, key_type)
         return ColumnSend(self, self.__sender, self.__drain, topic, table).run()
 
     def flush(self, timeout: float = -1) -> int:

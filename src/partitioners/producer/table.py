@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import chain
 from typing import Any
 
-from partitioners._native.columns import arrow, objects, times
+from partitioners._native.columns import arrow, integers, objects, times
 from partitioners._native.columns.rows import Rows
 from partitioners.strategies import reading
 
@@ -13,7 +13,12 @@ from partitioners.strategies import reading
 class Table:
     """Iterating gives its rows, once."""
 
-    def __init__(self, key: Any, value: Any, headers: Mapping[str, Any] | None, timestamp: Any) -> None:
+    def __init__(
+        self, key: Any, value: Any, headers: Mapping[str, Any] | None, timestamp: Any, key_type: object
+    ) -> None:
+        if key is None and key_type is not None:
+            raise TypeError("key_type says how to serialize a column of keys, and none is given as key=")
+        key_width = None if key_type is None else reading.key_width(key_type)
         if not isinstance(headers, Mapping | None):
             raise TypeError(f"headers must map each name to a column, and not be a {type(headers).__name__}")
         self.header_names = list(headers or ())
@@ -21,7 +26,7 @@ class Table:
             raise TypeError("a header's name must be a str, with no zero character")
         # In the order that `Rows` takes them.
         self._columns = [
-            None if given is None else _Column(given, what)
+            None if given is None else _Column(given, what, key_width if what == "keys" else None)
             for given, what in [(timestamp, arrow.TIMES), (key, "keys"), (value, "values")]
         ]
         self._columns += [
@@ -51,16 +56,18 @@ class Table:
 
 
 class _Column:
-    def __init__(self, given: Any, what: str) -> None:
+    def __init__(self, given: Any, what: str, key_width: int | None = None) -> None:
         if isinstance(given, Mapping | set | frozenset):
             raise TypeError(f"{what} must be a column with rows in order, not a {type(given).__name__}")
-        if what != arrow.TIMES:
+        if key_width is not None:
+            reading.check_integers(given)
+        elif what != arrow.TIMES:
             reading.check_strings(given, what)
         else:
             reading.check_shape(given, what)
             if reading.kind_of(given) not in "iuMO":
                 raise arrow.not_times(given.dtype)
-        self._given, self.what = given, what
+        self._given, self.what, self._key_width = given, what, key_width
         self.length = len(given) if isinstance(given, Sized) else None
         self._blocks: Iterator[Sized] | None = None
         self._block: Sized = ()
@@ -83,17 +90,20 @@ class _Column:
         return self._block, self._position - length
 
     def _open(self) -> Iterable[Sized]:
-        chunks = reading.arrow_chunks(self._given, self.what)
+        if self._key_width is None:
+            chunks = reading.chunks(self._given, self.what)
+        else:
+            chunks = reading.integer_chunks(self._given, self._key_width)
         if self.what == arrow.TIMES:
             return times.from_objects(self._items()) if chunks is None else times.from_chunks(chunks)
         return objects.blocks(self._items(), self.what) if chunks is None else chunks
 
     def _items(self) -> Any:
-        if not reading.is_array(self._given):
-            return self._given
-        if reading.kind_of(self._given) == "M":
+        if self._key_width is not None:
+            return chain.from_iterable(integers.from_objects(reading.items(self._given), self._key_width))
+        if reading.is_array(self._given) and reading.kind_of(self._given) == "M":
             return chain.from_iterable(map(_milliseconds, reading.slices(self._given)))
-        return chain.from_iterable(reading.listed(self._given))
+        return reading.items(self._given)
 
 
 def _milliseconds(dates: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from partitioners._native.rules.keyless import Keyless
 from partitioners._native.rules.rule import Rule
-from partitioners.records import Data, Headers, Keys, Order
+from partitioners.records import Data, Headers, Integers, Keys, KeyType, Order
 from partitioners.strategies import columns, own_code
 
 
@@ -50,14 +50,17 @@ class Partitioner:
         """
         raise NotImplementedError(f"{type(self).__name__} must define partition(self, key, partitions)")
 
-    def partition_many(self, keys: Keys, partitions: int, *, threads: int = 1) -> "array[int]":
+    def partition_many(
+        self, keys: Keys | Integers, partitions: int, *, threads: int = 1, key_type: KeyType | None = None
+    ) -> "array[int]":
         """Return what `partition` gives for each key, as an `array("i")`.
 
         `keys` is any iterable, a NumPy array, or a column that speaks the Arrow PyCapsule interface,
         which is read in place without the GIL, and by several `threads` if you ask.
+        For a column of integers, `key_type` says how they are serialized.
         """
         rule = Rule(own_code.key_rule(self.partition, own_code.name_of(self)), Keyless(sticky_bytes=0))
-        return columns.place(rule, keys, partitions, threads)
+        return columns.place(rule, keys, partitions, threads, key_type)
 
     def close(self) -> None:
         """Release whatever the partitioner holds."""

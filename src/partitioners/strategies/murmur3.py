@@ -4,10 +4,7 @@ from partitioners.strategies.native import SPREADING
 
 
 class Murmur3(Modular):
-    """Guava's `murmur3_32_fixed`, with Kafka's mask.
-
-    It calls the mmh3 package, so it is slower than the other hashes, and holds the GIL.
-    """
+    """Guava's `murmur3_32_fixed`, with Kafka's mask."""
 
     name = "murmur3"
     takes = SPREADING

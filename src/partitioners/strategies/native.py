@@ -13,7 +13,7 @@ from partitioners._native.rules.object_fields import ObjectField
 from partitioners._native.rules.pins import PinRule
 from partitioners._native.rules.rule import Rule
 from partitioners.errors import ConfigError
-from partitioners.records import Keys, Movement
+from partitioners.records import Integers, Keys, KeyType, Movement
 from partitioners.settings import pins, values
 from partitioners.settings.fields import parse_field, reads_objects
 from partitioners.strategies import columns, framing, ordering
@@ -247,8 +247,10 @@ class Strategy(Rule, Partitioner):
         """What builds another like it, given the same settings."""
         return type(self)
 
-    def partition_many(self, keys: Keys, partitions: int, *, threads: int = 1) -> "array[int]":
-        return columns.place(self, keys, partitions, threads)
+    def partition_many(
+        self, keys: Keys | Integers, partitions: int, *, threads: int = 1, key_type: KeyType | None = None
+    ) -> "array[int]":
+        return columns.place(self, keys, partitions, threads, key_type)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the same settings, and starts with fresh state."""

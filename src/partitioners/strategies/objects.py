@@ -27,12 +27,15 @@ class ObjectPlacer:
             self._rule, None if key is None else b"", partitions, value=sent, headers=carrier
         )
 
-    def partition_many(self, keys: Any, partitions: int, *, threads: int = 1) -> "array[int]":
+    def partition_many(
+        self, keys: Any, partitions: int, *, threads: int = 1, key_type: object = None
+    ) -> "array[int]":
         """Return what `partition` gives for each key. Objects are read by one thread."""
+        if key_type is not None:
+            raise ValueError(
+                "under partitioner.read=objects, integers are read as they are. Leave key_type out"
+            )
         reading.check_shape(keys, "keys")
         self._rule.check_count(partitions)
-        if reading.is_array(keys):
-            keys = (key for part in reading.listed(keys) for key in part)
-        elif hasattr(keys, "to_pylist"):
-            keys = keys.to_pylist()
+        keys = keys.to_pylist() if hasattr(keys, "to_pylist") else reading.items(keys)
         return array("i", (self.partition(key, partitions) for key in keys))

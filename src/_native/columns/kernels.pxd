@@ -1,0 +1,4 @@
+from ..rules.batch cimport Kernels
+
+
+cdef const Kernels* current() noexcept

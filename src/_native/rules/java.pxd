@@ -1,5 +1,0 @@
-from .key_rule cimport KeyRule
-
-
-cdef class JavaRule(KeyRule):
-    pass
