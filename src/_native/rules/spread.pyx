@@ -1,32 +1,41 @@
-"""`hot_key` under `spread`: finds hot keys, and sends them where the load is least."""
+"""`hot_key` under `spread`: relieves busy partitions of their heaviest keys, and of as few as will do."""
 
 cimport cython
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from .hashes cimport masked_modulo, murmur2
+from .hints cimport unlikely
 from .key_rule cimport ORDER, KeyRule, Needs
 from .layout cimport Layouts
-from .loads cimport Loads
+from .loads cimport Loads, count_record, is_above_mean, lasting_excess
 from .names cimport Names
-from .record cimport SPREAD, Record
+from .record cimport SPREAD, Record, has_leader
 from .rule cimport checked_count
-from .spans cimport Span
 from .spinlock cimport Spinlock, lock, unlock
 
 
 cdef extern from "kernels/detector.h" nogil:
+    ctypedef uint32_t Tally "kp_tally"
+    const uint32_t HAS_LEFT "KP_MARK"
+    const uint32_t ONE "KP_ONE"
+    const uint32_t FADE "KP_FADE"
+
     ctypedef struct Tracked "kp_tracked":
         uint32_t start, size, recent, is_hot
         uint64_t since
+
+    ctypedef struct Sighting "kp_sighting":
+        Tally* tally
+        bint is_hot
 
     ctypedef struct Detector "kp_detector":
         Tracked* tracked
         uint32_t tracked_count
         uint8_t* bytes
 
-    bint observe "kp_observe"(Detector*, const uint8_t* key, size_t, uint32_t hash, uint64_t clock, uint32_t)
+    Sighting observe "kp_observe"(Detector*, const uint8_t*, size_t, uint32_t hash, uint64_t clock, uint32_t)
     void end_window "kp_end_window"(Detector*, uint64_t window_start, uint32_t threshold)
 
 
@@ -35,117 +44,130 @@ cdef struct Hits:
     uint32_t before
 
 
-# A key is hot from about 1/20 of a partition's even share: far enough above the promised floor of
-# 1/50 that chance cannot lift a key over it, and low enough that the cold keys alone are balanced.
-cdef uint32_t HOT_FRACTION = 20
-cdef uint32_t MOST_HITS = 160
-cdef uint32_t LEAST_HITS = 96
-# A cooled key is home within two windows.
-cdef uint32_t LONGEST_WINDOW = 200_000
+cdef enum:
+    # A key is hot from about 1/20 of a partition's even share.
+    HOT_FRACTION = 20
+    MOST_HITS = 160
+    LEAST_HITS = 96
+    # A key stops being hot within two windows of cooling.
+    LONGEST_WINDOW = 200_000
+
+# How far above the mean a partition may be before even its lightest repeating keys leave it.
+cdef double TOLERANCE = 0.04
 
 
 cdef inline uint32_t window_for(uint32_t partitions) noexcept nogil:
-    return min(partitions * HOT_FRACTION * MOST_HITS, LONGEST_WINDOW)
+    return min(partitions * HOT_FRACTION * MOST_HITS, <uint32_t>LONGEST_WINDOW)
 
 
 cdef inline uint32_t threshold_for(uint32_t partitions) noexcept nogil:
-    return max(window_for(partitions) // (partitions * HOT_FRACTION), LEAST_HITS)
+    return max(window_for(partitions) // (partitions * HOT_FRACTION), <uint32_t>LEAST_HITS)
 
 
 def hot_rate(partitions):
     """Return how many records of a key make it hot, and within how many records in all."""
-    cdef uint32_t count = min(<uint32_t>checked_count(partitions), LONGEST_WINDOW)
+    cdef uint32_t count = min(checked_count(partitions), <int>LONGEST_WINDOW)
     return threshold_for(count), window_for(count)
 
 
 @cython.final
-cdef class Finder:
+cdef class SpreadRule(KeyRule):
     cdef Spinlock spinlock
-    cdef Names listed
-    cdef Hits* hits
-    cdef Py_ssize_t listed_count
     cdef Detector* detector
+    cdef Names listed
+    cdef Hits* hits  # of each listed key
+    cdef Py_ssize_t listed_count
     cdef uint64_t clock, window_start, previous_start
+    cdef uint64_t carried  # the records of earlier windows, faded as the tallies are
 
-    def __cinit__(self, Names listed not None, bint detect):
-        self.listed, self.listed_count = listed, len(listed.names)
+    def __cinit__(self, list listed not None):
+        self.listed, self.listed_count, self.layouts = Names(listed), len(listed), Layouts()
         self.hits = <Hits*>PyMem_RawCalloc(self.listed_count + 1, sizeof(Hits))
-        if detect:
-            self.detector = <Detector*>PyMem_RawCalloc(1, sizeof(Detector))
-        if self.hits == NULL or (detect and self.detector == NULL):
+        self.detector = <Detector*>PyMem_RawCalloc(1, sizeof(Detector))
+        if self.hits == NULL or self.detector == NULL:
             raise MemoryError
 
     def __dealloc__(self):
         PyMem_RawFree(self.hits)
         PyMem_RawFree(self.detector)
 
-    cdef bint count(self, Span key, uint32_t hash, int listed, int partitions) noexcept nogil:
-        """Count a record, keyed or not, and return whether its key is hot. The caller holds the lock."""
-        cdef Py_ssize_t position
-        if self.clock - self.window_start >= window_for(partitions):
-            for position in range(self.listed_count):
-                self.hits[position].before = self.hits[position].now
-                self.hits[position].now = 0
-            if self.detector != NULL:
-                end_window(self.detector, self.window_start, threshold_for(partitions))
-            self.previous_start, self.window_start = self.window_start, self.clock
+    cdef Needs needs(self) noexcept:
+        return ORDER
+
+    cdef int choose(self, Record* record) noexcept nogil:
+        cdef uint32_t hash = 0
+        cdef int listed = -1, partition = SPREAD, other
+        if record.routed.data != NULL:
+            hash = murmur2(record.routed.data, record.routed.size)
+            partition = masked_modulo(hash, record.partitions)
+            if self.listed_count:
+                listed = self.listed.find(record.routed, hash)
+
+        lock(&self.spinlock)
+        if unlikely(self.clock - self.window_start >= window_for(record.partitions)):
+            self.start_window(record.partitions)
         self.clock += 1
+        if partition != SPREAD and self.leaves(record, partition, self.count_key(record, hash, listed)):
+            other = (<Loads>record.layout).with_room(record)
+            partition = other if other >= 0 else partition
+        count_record(<Loads>record.layout, partition)
+        unlock(&self.spinlock)
+        return partition
+
+    cdef inline Sighting count_key(self, const Record* record, uint32_t hash, int listed) noexcept nogil:
         if listed >= 0:
             self.hits[listed].now += 1
-            return True
-        if self.detector == NULL or key.data == NULL:
+            return Sighting(NULL, True)
+        cdef uint32_t threshold = threshold_for(record.partitions)
+        return observe(self.detector, record.routed.data, record.routed.size, hash, self.clock, threshold)
+
+    cdef inline bint leaves(self, const Record* record, int home, Sighting key) noexcept nogil:
+        """Say whether a record leaves home. The lighter its key, the busier home has to be."""
+        if key.is_hot:
+            return is_above_mean(<Loads>record.layout, home) or not has_leader(record, home)
+        if key.tally == NULL or key.tally[0] < 2 * ONE:
             return False
-        return observe(self.detector, key.data, key.size, hash, self.clock, threshold_for(partitions))
+        cdef int64_t excess = lasting_excess(<Loads>record.layout, home)
+        # A key that has left before goes first, since that splits no further key.
+        if key.tally[0] & HAS_LEFT:
+            return excess > 0 and is_above_mean(<Loads>record.layout, home)
+
+        # The key's weight is part / whole, which is 1 at the rate of a hot key. The tolerance falls with
+        # 1 + weight ** 2, here multiplied out.
+        cdef double part = (key.tally[0] // ONE - 1) * <double>(record.partitions * HOT_FRACTION)
+        cdef double whole = <int64_t>(self.carried + self.clock - self.window_start)
+        cdef double tolerance = TOLERANCE * ((<Loads>record.layout).lasting + (<Loads>record.layout).keyless)
+        if excess * (whole * whole + part * part) <= tolerance * whole * whole:
+            return False
+        if not is_above_mean(<Loads>record.layout, home):
+            return False
+        key.tally[0] |= HAS_LEFT
+        return True
+
+    cdef void start_window(self, int partitions) noexcept nogil:
+        for position in range(self.listed_count):
+            self.hits[position] = Hits(0, self.hits[position].now)
+        end_window(self.detector, self.window_start, threshold_for(partitions))
+        self.carried = (self.carried + self.clock - self.window_start) // FADE
+        self.previous_start, self.window_start = self.window_start, self.clock
 
     def shares(self):
         cdef Tracked key
         # Read from a copy, because no Python code may run under the lock.
-        cdef Finder then = Finder(self.listed, self.detector != NULL)
+        cdef SpreadRule then = SpreadRule(list(self.listed.names))
         lock(&self.spinlock)
         then.clock, then.previous_start = self.clock, self.previous_start
         memcpy(then.hits, self.hits, self.listed_count * sizeof(Hits))
-        if self.detector != NULL:
-            then.detector[0] = self.detector[0]
+        then.detector[0] = self.detector[0]
         unlock(&self.spinlock)
 
         cdef double records = (then.clock - then.previous_start) or 1
         shares = {}
         for position, name in enumerate(self.listed.names):
             shares[name] = (then.hits[position].now + then.hits[position].before) / records
-        for position in range(then.detector.tracked_count if then.detector != NULL else 0):
+        for position in range(then.detector.tracked_count):
             key = then.detector.tracked[position]
             if key.is_hot:
                 name = (<char*>then.detector.bytes)[key.start:key.start + key.size]
                 shares[name] = key.recent / <double>(then.clock - key.since)
         return shares
-
-
-cdef class SpreadRule(KeyRule):
-    cdef Names listed
-    cdef Finder finder
-
-    def __cinit__(self, list listed):
-        self.listed, self.layouts = Names(listed), Layouts()
-        self.finder = Finder(self.listed, True)
-
-    cdef Needs needs(self) noexcept:
-        return ORDER
-
-    def shares(self):
-        return self.finder.shares()
-
-    cdef int choose(self, Record* record) noexcept nogil:
-        cdef uint32_t hash = 0
-        cdef int listed = -1, partition = SPREAD, emptiest
-        if record.routed.data != NULL:
-            hash = murmur2(record.routed.data, record.routed.size)
-            listed = self.listed.find(record.routed, hash)
-            partition = masked_modulo(hash, record.partitions)
-        lock(&self.finder.spinlock)
-        cdef bint is_hot = self.finder.count(record.routed, hash, listed, record.partitions)
-        if partition != SPREAD:
-            emptiest = (<Loads>record.layout).least(record) if is_hot else -1
-            partition = emptiest if emptiest >= 0 else partition
-            (<Loads>record.layout).add(partition)
-        unlock(&self.finder.spinlock)
-        return partition
