@@ -22,3 +22,10 @@ def max_over_mean(placed, partitions):
 def moved(before, after):
     """Return (from, to) for each key that moved."""
     return [(old, new) for old, new in zip(before, after, strict=True) if old != new]
+
+
+def mixed(shares, records, seed=0):
+    """Uniform traffic, in which each key of `shares` has its share."""
+    background = distinct_keys(100_000)
+    weights = [*shares.values()] + [(1 - sum(shares.values())) / len(background)] * len(background)
+    return random.Random(seed).choices([*shares, *background], weights, k=records)

@@ -49,3 +49,7 @@ cdef inline bint is_above_mean(Loads self, int partition) noexcept nogil:
 cdef inline int64_t lasting_excess(Loads self, int partition) noexcept nogil:
     """Return how many more records there would be in all, if every partition had as many as this one."""
     return <int64_t>self.loads[partition].lasting * self.partitions - self.lasting
+
+
+cdef inline int64_t lasting_records(Loads self) noexcept nogil:
+    return self.lasting + self.keyless

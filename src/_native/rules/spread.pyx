@@ -9,7 +9,7 @@ from .hashes cimport masked_modulo, murmur2
 from .hints cimport unlikely
 from .key_rule cimport ORDER, KeyRule, Needs
 from .layout cimport Layouts
-from .loads cimport Loads, count_record, is_above_mean, lasting_excess
+from .loads cimport Loads, count_record, is_above_mean, lasting_excess, lasting_records
 from .names cimport Names
 from .record cimport SPREAD, Record, has_leader
 from .rule cimport checked_count
@@ -55,6 +55,12 @@ cdef enum:
 # How far above the mean a partition may be before even its lightest repeating keys leave it.
 cdef double TOLERANCE = 0.04
 
+cdef enum:
+    # Keys not seen before leave only while fewer than one key in this many has left,
+    KEYS_PER_LEAVER = 25
+    # and only a home that is this many records beyond the tolerance.
+    NEW_KEY_MARGIN = 2
+
 
 cdef inline uint32_t window_for(uint32_t partitions) noexcept nogil:
     return min(partitions * HOT_FRACTION * MOST_HITS, <uint32_t>LONGEST_WINDOW)
@@ -78,7 +84,8 @@ cdef class SpreadRule(KeyRule):
     cdef Hits* hits  # of each listed key
     cdef Py_ssize_t listed_count
     cdef uint64_t clock, window_start, previous_start
-    cdef uint64_t carried  # the records of earlier windows, faded as the tallies are
+    # These fade as the tallies do.
+    cdef uint64_t earlier_records, new_keys, leavers
 
     def __cinit__(self, list listed not None):
         self.listed, self.listed_count, self.layouts = Names(listed), len(listed), Layouts()
@@ -125,30 +132,45 @@ cdef class SpreadRule(KeyRule):
         """Say whether a record leaves home. The lighter its key, the busier home has to be."""
         if key.is_hot:
             return is_above_mean(<Loads>record.layout, home) or not has_leader(record, home)
-        if key.tally == NULL or key.tally[0] < 2 * ONE:
-            return False
+        cdef Tally tally = key.tally[0] if key.tally != NULL else 0
         cdef int64_t excess = lasting_excess(<Loads>record.layout, home)
         # A key that has left before goes first, since that splits no further key.
-        if key.tally[0] & HAS_LEFT:
+        if tally & HAS_LEFT:
             return excess > 0 and is_above_mean(<Loads>record.layout, home)
 
-        # The key's weight is part / whole, which is 1 at the rate of a hot key. The tolerance falls with
-        # 1 + weight ** 2, here multiplied out.
-        cdef double part = (key.tally[0] // ONE - 1) * <double>(record.partitions * HOT_FRACTION)
-        cdef double whole = <int64_t>(self.carried + self.clock - self.window_start)
-        cdef double tolerance = TOLERANCE * ((<Loads>record.layout).lasting + (<Loads>record.layout).keyless)
-        if excess * (whole * whole + part * part) <= tolerance * whole * whole:
-            return False
+        cdef double tolerance = TOLERANCE * lasting_records(<Loads>record.layout)
+        if tally >= 2 * ONE:
+            if not self.outweighs(tally // ONE - 1, record.partitions, excess, tolerance):
+                return False
+        else:
+            self.new_keys += 1
+            # Where no key repeats, none has left, and so all stay as in `java`.
+            if excess - NEW_KEY_MARGIN * record.partitions <= tolerance or self.leavers == 0:
+                return False
+            if self.leavers * KEYS_PER_LEAVER >= self.new_keys:
+                return False
         if not is_above_mean(<Loads>record.layout, home):
             return False
-        key.tally[0] |= HAS_LEFT
+        self.leavers += 1
+        if key.tally != NULL:
+            key.tally[0] |= HAS_LEFT
         return True
+
+    cdef inline bint outweighs(
+        self, uint32_t hits, int partitions, int64_t excess, double tolerance
+    ) noexcept nogil:
+        """Say whether excess > tolerance / (1 + weight ** 2), where a key that is just hot weighs 1."""
+        # The weight is part / whole, multiplied out to save a division.
+        cdef double part = hits * <double>(partitions * HOT_FRACTION)
+        cdef double whole = <int64_t>(self.earlier_records + self.clock - self.window_start)
+        return excess * (whole * whole + part * part) > tolerance * whole * whole
 
     cdef void start_window(self, int partitions) noexcept nogil:
         for position in range(self.listed_count):
             self.hits[position] = Hits(0, self.hits[position].now)
         end_window(self.detector, self.window_start, threshold_for(partitions))
-        self.carried = (self.carried + self.clock - self.window_start) // FADE
+        self.earlier_records = (self.earlier_records + self.clock - self.window_start) // FADE
+        self.new_keys, self.leavers = self.new_keys // FADE, self.leavers // FADE
         self.previous_start, self.window_start = self.window_start, self.clock
 
     def shares(self):
