@@ -6,7 +6,7 @@ from libc.stdint cimport UINT32_MAX
 
 from .record cimport has_leader
 
-from secrets import randbelow
+from partitioners._native.chance import randbits
 
 # Recent loads are halved after this many records per partition. Otherwise a partition that fell behind
 # long ago would get the whole of the next hot key.
@@ -23,7 +23,7 @@ cdef class Loads(Layout):
         if self.loads == NULL:
             raise MemoryError
         self.until_fade = HALF_LIFE * partitions
-        self.cursor = randbelow(partitions)
+        self.cursor = randbits(62) % <object>partitions
 
     def __dealloc__(self):
         PyMem_Free(self.loads)

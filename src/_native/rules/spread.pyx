@@ -13,6 +13,7 @@ from .loads cimport Loads, count_record, is_above_mean, lasting_excess, lasting_
 from .names cimport Names
 from .record cimport SPREAD, Record, has_leader
 from .rule cimport checked_count
+from .spans cimport Span
 from .spinlock cimport Spinlock, lock, unlock
 
 
@@ -84,6 +85,8 @@ cdef class SpreadRule(KeyRule):
     cdef Hits* hits  # of each listed key
     cdef Py_ssize_t listed_count
     cdef uint64_t clock, window_start, previous_start
+    cdef int partitions  # the count that the next two were worked out for
+    cdef uint32_t window, threshold
     # These fade as the tallies do.
     cdef uint64_t earlier_records, new_keys, leavers
 
@@ -111,22 +114,24 @@ cdef class SpreadRule(KeyRule):
                 listed = self.listed.find(record.routed, hash)
 
         lock(&self.spinlock)
-        if unlikely(self.clock - self.window_start >= window_for(record.partitions)):
-            self.start_window(record.partitions)
+        if unlikely(record.partitions != self.partitions):
+            self.partitions = record.partitions
+            self.window, self.threshold = window_for(self.partitions), threshold_for(self.partitions)
+        if unlikely(self.clock - self.window_start >= self.window):
+            self.start_window()
         self.clock += 1
-        if partition != SPREAD and self.leaves(record, partition, self.count_key(record, hash, listed)):
+        if partition != SPREAD and self.leaves(record, partition, self.count_key(record.routed, hash, listed)):
             other = (<Loads>record.layout).with_room(record)
             partition = other if other >= 0 else partition
         count_record(<Loads>record.layout, partition)
         unlock(&self.spinlock)
         return partition
 
-    cdef inline Sighting count_key(self, const Record* record, uint32_t hash, int listed) noexcept nogil:
+    cdef inline Sighting count_key(self, Span key, uint32_t hash, int listed) noexcept nogil:
         if listed >= 0:
             self.hits[listed].now += 1
             return Sighting(NULL, True)
-        cdef uint32_t threshold = threshold_for(record.partitions)
-        return observe(self.detector, record.routed.data, record.routed.size, hash, self.clock, threshold)
+        return observe(self.detector, key.data, key.size, hash, self.clock, self.threshold)
 
     cdef inline bint leaves(self, const Record* record, int home, Sighting key) noexcept nogil:
         """Say whether a record leaves home. The lighter its key, the busier home has to be."""
@@ -165,10 +170,10 @@ cdef class SpreadRule(KeyRule):
         cdef double whole = <int64_t>(self.earlier_records + self.clock - self.window_start)
         return excess * (whole * whole + part * part) > tolerance * whole * whole
 
-    cdef void start_window(self, int partitions) noexcept nogil:
+    cdef void start_window(self) noexcept nogil:
         for position in range(self.listed_count):
             self.hits[position] = Hits(0, self.hits[position].now)
-        end_window(self.detector, self.window_start, threshold_for(partitions))
+        end_window(self.detector, self.window_start, self.threshold)
         self.earlier_records = (self.earlier_records + self.clock - self.window_start) // FADE
         self.new_keys, self.leavers = self.new_keys // FADE, self.leavers // FADE
         self.previous_start, self.window_start = self.window_start, self.clock
