@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from .hints cimport unlikely
 from .layout cimport Layout
-from .record cimport Record
+from .record cimport Record, has_leader
 
 
 # A partition's keyed records.
@@ -44,6 +44,20 @@ cdef inline void count_record(Loads self, int partition) noexcept nogil:
 
 cdef inline bint is_above_mean(Loads self, int partition) noexcept nogil:
     return <int64_t>self.loads[partition].recent * self.partitions > self.recent
+
+
+cdef inline int home_or_room(Loads self, const Record* record, int home) noexcept nogil:
+    """Return home, unless it is above the mean or has no leader, and another partition can take the record."""
+    # On a level topic these comparisons are coin tosses, so the usual way has no branch on them.
+    cdef int leaves = is_above_mean(self, home), room = self.cursor
+    for _ in range(2):
+        room += self.loads[room].recent > self.level
+        room &= -<int>(room < self.partitions)
+    self.cursor = room
+    if unlikely((leaves & <int>(self.loads[room].recent > self.level)) | <int>(record.leaderless.size != 0)):
+        room = self.with_room(record) if leaves or not has_leader(record, home) else -1
+        return room if room >= 0 else home
+    return home + ((room - home) & -leaves)
 
 
 cdef inline int64_t lasting_excess(Loads self, int partition) noexcept nogil:

@@ -9,9 +9,9 @@ from .hashes cimport masked_modulo, murmur2
 from .hints cimport unlikely
 from .key_rule cimport ORDER, KeyRule, Needs
 from .layout cimport Layouts
-from .loads cimport Loads, count_record, is_above_mean, lasting_excess, lasting_records
+from .loads cimport Loads, count_record, home_or_room, is_above_mean, lasting_excess, lasting_records
 from .names cimport Names
-from .record cimport SPREAD, Record, has_leader
+from .record cimport SPREAD, Record
 from .rule cimport checked_count
 from .spans cimport Span
 from .spinlock cimport Spinlock, lock, unlock
@@ -106,7 +106,8 @@ cdef class SpreadRule(KeyRule):
 
     cdef int choose(self, Record* record) noexcept nogil:
         cdef uint32_t hash = 0
-        cdef int listed = -1, partition = SPREAD, other
+        cdef int listed = -1, partition = SPREAD
+        cdef Sighting key
         if record.routed.data != NULL:
             hash = murmur2(record.routed.data, record.routed.size)
             partition = masked_modulo(hash, record.partitions)
@@ -120,9 +121,10 @@ cdef class SpreadRule(KeyRule):
         if unlikely(self.clock - self.window_start >= self.window):
             self.start_window()
         self.clock += 1
-        if partition != SPREAD and self.leaves(record, partition, self.count_key(record.routed, hash, listed)):
-            other = (<Loads>record.layout).with_room(record)
-            partition = other if other >= 0 else partition
+        if partition != SPREAD:
+            key = self.count_key(record.routed, hash, listed)
+            if key.is_hot or self.may_leave(record, partition, key.tally):
+                partition = home_or_room(<Loads>record.layout, record, partition)
         count_record(<Loads>record.layout, partition)
         unlock(&self.spinlock)
         return partition
@@ -133,15 +135,13 @@ cdef class SpreadRule(KeyRule):
             return Sighting(NULL, True)
         return observe(self.detector, key.data, key.size, hash, self.clock, self.threshold)
 
-    cdef inline bint leaves(self, const Record* record, int home, Sighting key) noexcept nogil:
-        """Say whether a record leaves home. The lighter its key, the busier home has to be."""
-        if key.is_hot:
-            return is_above_mean(<Loads>record.layout, home) or not has_leader(record, home)
-        cdef Tally tally = key.tally[0] if key.tally != NULL else 0
+    cdef inline bint may_leave(self, const Record* record, int home, Tally* key) noexcept nogil:
+        """Decide for a key that is not hot. The lighter it is, the busier home has to be."""
+        cdef Tally tally = key[0] if key != NULL else 0
         cdef int64_t excess = lasting_excess(<Loads>record.layout, home)
         # A key that has left before goes first, since that splits no further key.
         if tally & HAS_LEFT:
-            return excess > 0 and is_above_mean(<Loads>record.layout, home)
+            return excess > 0
 
         cdef double tolerance = TOLERANCE * lasting_records(<Loads>record.layout)
         if tally >= 2 * ONE:
@@ -157,8 +157,8 @@ cdef class SpreadRule(KeyRule):
         if not is_above_mean(<Loads>record.layout, home):
             return False
         self.leavers += 1
-        if key.tally != NULL:
-            key.tally[0] |= HAS_LEFT
+        if key != NULL:
+            key[0] |= HAS_LEFT
         return True
 
     cdef inline bint outweighs(
