@@ -31,6 +31,14 @@ def test_the_suggestion_does_what_it_says_even_with_awkward_keys():
     assert result.best_ordered <= best.max_over_mean < result.strategies["java"].max_over_mean
 
 
+def test_the_estimate_for_spread_is_close_to_a_run_where_no_key_is_hot():
+    keys = zipf(0.0, 200_000, keys=2000)
+    result = planned(keys, 24).strategies
+    run = max_over_mean(create(result["spread"].settings).partition_many(keys, 24), 24)
+    assert result["java"].max_over_mean > 1.1
+    assert result["spread"].max_over_mean == pytest.approx(run, abs=0.03)
+
+
 def test_the_estimate_for_spread_is_close_to_a_run():
     keys = zipf(1.2, 500_000)
     result = planned(keys, 12)

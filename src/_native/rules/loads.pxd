@@ -47,7 +47,7 @@ cdef inline bint is_above_mean(Loads self, int partition) noexcept nogil:
 
 
 cdef inline int home_or_room(Loads self, const Record* record, int home) noexcept nogil:
-    """Return home, unless it is above the mean or has no leader, and another partition can take the record."""
+    """Return home, unless it is above the mean or has no leader, and another partition can stand in."""
     # On a level topic these comparisons are coin tosses, so the usual way has no branch on them.
     cdef int leaves = is_above_mean(self, home), room = self.cursor
     for _ in range(2):

@@ -25,6 +25,8 @@ from partitioners.strategies.registry import BUILT_IN
 #: What a managed topic's own rule is called.
 STORED = "stored"
 _TOP = 10
+# Where keys repeat, `spread` takes lighter ones off a partition until it is about this far over the mean.
+_SPREAD_LEVEL = 1.03
 _READING = {"route.by", "region.from", "separator", "max.block.ms", *keyless.NAMES}
 
 
@@ -329,6 +331,8 @@ def _levelled(settings: dict[str, Any], java_load: list[int], head: list[tuple[b
         for key, count in head:
             if count * window >= hits * records:
                 fixed[create("java").partition(key, partitions)] -= count
+        if head[0][1] > 1:
+            fixed = np.minimum(fixed, int(_SPREAD_LEVEL * records / partitions) + 1)
     rising = np.sort(fixed)
     levels = (np.cumsum(rising) + records - fixed.sum()) / np.arange(1, partitions + 1)
     load = np.maximum(fixed, int(levels.min()))
