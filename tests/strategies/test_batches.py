@@ -13,6 +13,7 @@ import pytest
 from partitioners import ConfigError, create
 from partitioners._native.columns import kernels
 from tests.support import recorded
+from tests.support.traffic import zipf
 
 HOT = {"partitioner": "hot_key", "route.by": "prefix"}
 PINS = {"pins": "acme=1-3,9; a-tenant-with-a-long-name=4; SH=5; hex:=0", "pins.subkey": "key"}
@@ -135,6 +136,17 @@ def test_sticky_counts_each_key_s_bytes_in_row_order(form):
     for key, partition in zip(KEYS, found, strict=True):
         sizes[partition].append(max(len(key or b""), 8))
     assert all(sum(each[:-1]) < 500 <= sum(each) for each in list(sizes.values())[:-1])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_spread_learns_from_a_column_what_it_would_from_its_keys(form):
+    keys = KEYS + zipf(1.2, 20_000) + KEYS
+    alone, together = (built({"partitioner": "hot_key", "hot.mode": "spread"}) for _ in range(2))
+    for key in keys:
+        alone.partition(key, 12)
+    loads = np.bincount(together.partition_many(FORMS[form](keys), 12))
+    assert together.hot_keys() == alone.hot_keys() != {}
+    assert loads.max() < 1.1 * loads.mean() < np.bincount(create("java").partition_many(keys, 12)).max()
 
 
 def test_a_function_of_your_own_sees_every_row_of_a_dictionary():

@@ -5,15 +5,16 @@ from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from .batch cimport Batch, key_at, place_as_java
 from .hashes cimport masked_modulo, murmur2
 from .hints cimport unlikely
 from .key_rule cimport ORDER, KeyRule, Needs
 from .layout cimport Layouts
 from .loads cimport Loads, count_record, home_or_room, is_above_mean, lasting_excess, lasting_records
 from .names cimport Names
-from .record cimport SPREAD, Record
+from .record cimport SPREAD, Record, start_record
 from .rule cimport checked_count
-from .spans cimport Span
+from .spans cimport Span, absent
 from .spinlock cimport Spinlock, lock, unlock
 
 
@@ -106,15 +107,29 @@ cdef class SpreadRule(KeyRule):
 
     cdef int choose(self, Record* record) noexcept nogil:
         cdef uint32_t hash = 0
-        cdef int listed = -1, partition = SPREAD
-        cdef Sighting key
+        cdef int partition = SPREAD
         if record.routed.data != NULL:
             hash = murmur2(record.routed.data, record.routed.size)
             partition = masked_modulo(hash, record.partitions)
-            if self.listed_count:
-                listed = self.listed.find(record.routed, hash)
-
         lock(&self.spinlock)
+        partition = self.place(record, hash, partition)
+        unlock(&self.spinlock)
+        return partition
+
+    cdef void choose_many(self, Batch* batch) noexcept nogil:
+        cdef Record record
+        cdef int row
+        start_record(&record, absent(), batch.partitions, batch.layout, absent())
+        place_as_java(batch, batch.partitions)
+        lock(&self.spinlock)
+        for row in range(batch.keys.count):
+            record.routed = key_at(&batch.routed.keys, row)
+            batch.answers[row] = self.place(&record, batch.routed.hashes[row], batch.answers[row])
+        unlock(&self.spinlock)
+
+    cdef inline int place(self, const Record* record, uint32_t hash, int partition) noexcept nogil:
+        """`partition` is the key's home, or SPREAD if there is no key. The caller holds the lock."""
+        cdef Sighting key
         if unlikely(record.partitions != self.partitions):
             self.partitions = record.partitions
             self.window, self.threshold = window_for(self.partitions), threshold_for(self.partitions)
@@ -122,14 +137,14 @@ cdef class SpreadRule(KeyRule):
             self.start_window()
         self.clock += 1
         if partition != SPREAD:
-            key = self.count_key(record.routed, hash, listed)
+            key = self.count_key(record.routed, hash)
             if key.is_hot or self.may_leave(record, partition, key.tally):
                 partition = home_or_room(<Loads>record.layout, record, partition)
         count_record(<Loads>record.layout, partition)
-        unlock(&self.spinlock)
         return partition
 
-    cdef inline Sighting count_key(self, Span key, uint32_t hash, int listed) noexcept nogil:
+    cdef inline Sighting count_key(self, Span key, uint32_t hash) noexcept nogil:
+        cdef int listed = self.listed.find(key, hash) if self.listed_count else -1
         if listed >= 0:
             self.hits[listed].now += 1
             return Sighting(NULL, True)
