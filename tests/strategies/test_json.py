@@ -84,7 +84,7 @@ def test_every_edge_of_utf8():
         b"\\\\",
         b'\\\\\\"',
         b"\\u00e9",
-        b"\\u00eg",
+        *[b"\\ug0e9", b"\\u0:e9", b"\\u00@9", b"\\u00eg"],
         b"\\\n",
         b"\x1f",
         "😀".encode(),

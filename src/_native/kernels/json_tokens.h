@@ -20,10 +20,12 @@ KP_ALWAYS_INLINE kp16 kp_are_hex(const uint8_t *at) {
 /* Which bytes would begin a \", a \n or a \uXXXX if they were backslashes. */
 KP_ALWAYS_INLINE uint64_t kp_json_common_escapes(const uint8_t *at) {
     kp16 next = kp16_load(at + 1);
-    kp16 hex = kp16_and(kp16_and(kp_are_hex(at + 2), kp_are_hex(at + 3)),
-                        kp16_and(kp_are_hex(at + 4), kp_are_hex(at + 5)));
-    kp16 short_ones = kp16_or(kp16_is(next, '"'), kp16_is(next, 'n'));
-    return kp16_bits(kp16_or(short_ones, kp16_and(kp16_is(next, 'u'), hex)));
+    /* The tests of the first and the last digit overlap, and so hold those of the two between. */
+    uint64_t first = kp16_bits(kp_are_hex(at + 2)), last = kp16_bits(kp_are_hex(at + 5));
+    uint64_t second = first >> KP_BITS_PER_BYTE | last << 2 * KP_BITS_PER_BYTE;
+    uint64_t third = first >> 2 * KP_BITS_PER_BYTE | last << KP_BITS_PER_BYTE;
+    uint64_t codes = kp16_bits(kp16_is(next, 'u')) & first & second & third & last;
+    return codes | kp16_bits(kp16_or(kp16_is(next, '"'), kp16_is(next, 'n')));
 }
 
 /* Swaps the quote with the space, so that it and the controls are the bytes up to 0x20. */
