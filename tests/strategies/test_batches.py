@@ -144,7 +144,7 @@ def test_spread_learns_from_a_column_what_it_would_from_its_keys(form):
     alone, together = (built({"partitioner": "hot_key", "hot.mode": "spread"}) for _ in range(2))
     for key in keys:
         alone.partition(key, 12)
-    loads = np.bincount(together.partition_many(FORMS[form](keys), 12))
+    loads = np.bincount(together.partition_many(FORMS[form](keys), 12), [key is not None for key in keys])
     assert together.hot_keys() == alone.hot_keys() != {}
     assert loads.max() < 1.1 * loads.mean() < np.bincount(create("java").partition_many(keys, 12)).max()
 
