@@ -15,6 +15,8 @@ check() { # COMPILER FLAGS [RUNNER...]
   $1 $2 -Wall -Wextra -Werror -Isrc/_native/kernels tests/c/check_kernels.c src/_native/kernels/*.c \
     -o "$scratch/check"
   "${@:3}" "$scratch/check" <tests/fixtures/java.tsv
+  $1 $2 -Wall -Wextra -Werror -Isrc/_native/kernels tests/c/check_json.c -o "$scratch/check"
+  "$bin/python" -m tests.support.json_texts 100000 1 | "${@:3}" "$scratch/check"
 }
 
 kernels() {
