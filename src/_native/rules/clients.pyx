@@ -21,7 +21,7 @@ from .key_rule cimport ORDER, KeyRule, Needs
 from .record cimport SPREAD, Record, has_leader
 from .spinlock cimport Spinlock, lock, unlock
 
-from secrets import randbits
+from partitioners._native.chance import randbits
 
 
 cdef extern from "kernels/hashes.h" nogil:
