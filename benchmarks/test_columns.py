@@ -23,7 +23,8 @@ java = partitioners.create("java")
 
 
 def loop_over(keys):
-    some = keys[: COUNT // 5]
+    # New objects, since repeated keys lie scattered in memory, which would slow the peer.
+    some = pyarrow.array(keys[: COUNT // 5]).to_pylist()
 
     def loop():
         for key in some:

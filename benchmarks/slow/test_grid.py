@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import confluent_kafka
+import pyarrow
 import pytest
 
 import partitioners
@@ -49,6 +50,8 @@ def seconds(call, count):
 
 def measure(size, count):
     keys = regional_keys(count, size)
+    # New objects, since repeated keys lie scattered in memory, which would slow the peer and the lists.
+    keys = pyarrow.array(keys).to_pylist()
     some, murmur2 = keys[:200_000], confluent_kafka.murmur2
     cells = list(partitioners_by_cell())
     for container, make in CONTAINERS.items():

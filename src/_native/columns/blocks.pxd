@@ -11,6 +11,7 @@ from .arrow cimport FIXED, NULLS, OFFSETS, VIEWS, Column, Strings, is_null, read
 cdef extern from "kernels/bulk_memory.h" nogil:
     void prefer_huge_pages "kp_prefer_huge_pages"(void* start, size_t size)
     void prefetch "kp_prefetch"(const void* address)
+    void prefetch_stretch "kp_prefetch_stretch"(const void* address, size_t size)
     void copy_key "kp_copy_key"(uint8_t* to, const uint8_t* source, size_t size)
 
 
@@ -92,28 +93,27 @@ cdef inline bint point_at(
     cdef int64_t base = start_of(strings, first), room = strings.data_size - base, near, far, signs = 0
     cdef const int32_t* offsets = <const int32_t*>strings.rows + strings.offset + first
     cdef const int64_t* large = <const int64_t*>strings.rows + strings.offset + first
-    cdef uint32_t start, end, small_signs = 0, width = <uint32_t>strings.width
+    cdef uint32_t width = <uint32_t>strings.width
     cdef int row
     if base < 0 or room < 0:
         return False
     batch.keys = keys_of(block, strings.data + base, room, count)
     cdef uint32_t limit = batch.keys.data_size
-    # Each loop is written so that compilers vectorize it. Whatever is out of range sets a sign bit.
     if strings.form == OFFSETS:
-        for row in range(count):
-            start, end = <uint32_t>offsets[row] - <uint32_t>base, <uint32_t>offsets[row + 1] - <uint32_t>base
-            block.starts[row], block.sizes[row] = start, end - start
-            small_signs |= start | end | (end - start) | (limit - end)
-    elif strings.form == FIXED:
+        prefetch_stretch(offsets, count * sizeof(int32_t))
+        return batch.kernels.measure(offsets, count, limit, &block.starts[0], &block.sizes[0])
+    # Whatever is out of range sets a sign bit, so that compilers can vectorize the loops.
+    if strings.form == FIXED:
         for row in range(count):
             block.starts[row], block.sizes[row] = row * width, width
         signs = limit - count * strings.width
     else:
+        prefetch_stretch(large, count * sizeof(int64_t))
         for row in range(count):
             near, far = large[row] - base, large[row + 1] - base
             block.starts[row], block.sizes[row] = <uint32_t>near, <uint32_t>(far - near)
             signs |= near | far | (far - near) | (limit - far)
-    return signs >= 0 and small_signs >> 31 == 0
+    return signs >= 0
 
 
 cdef inline bint point_at_views(

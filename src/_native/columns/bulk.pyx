@@ -76,8 +76,7 @@ cdef class ColumnPlacer:
         """Place the gathered keys, and return False if some are left PENDING."""
         cdef int row, count = batch.keys.count
         cdef int32_t* answers = batch.answers
-        cdef int32_t signs = 0
-        batch.kernels, batch.partitions, batch.layout = self.kernels, self.partitions, <PyObject*>self.layout
+        batch.partitions, batch.layout = self.partitions, <PyObject*>self.layout
         cut_all(batch, self.rule.route, &batch.routed)
         if self.rule.frames is not None:
             set_framed_odd(batch)
@@ -88,9 +87,7 @@ cdef class ColumnPlacer:
             self.rule.keyless.spread_many(batch)
         else:
             self.rule.key_rule.choose_many(batch)
-        for row in range(count):
-            signs |= answers[row]
-        if signs >= 0 and not batch.has_odd:
+        if not (batch.has_odd or self.kernels.any_negative(answers, count)):
             return True
         for row in range(count):
             if batch.is_odd[row] or answers[row] < 0:
@@ -135,7 +132,7 @@ cdef class ColumnPlacer:
         while first < total:
             end = min(first + BATCH_KEYS, total)
             if self.needs != PYTHON:
-                start_batch(&batch, out + first)
+                start_batch(&batch, self.kernels, out + first)
                 with cython.critical_section(items):
                     if array_items == NULL:
                         if PySequence_Fast_GET_SIZE(items) < total:

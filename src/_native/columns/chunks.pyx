@@ -12,7 +12,7 @@ from ..rules.record cimport SPREAD, Record, start_record
 from ..rules.rule cimport decide
 from ..rules.spans cimport Span, absent, copy
 from .arrow cimport Chunk, Column, is_null, read_indices, read_key
-from .blocks cimport Block, gather_rows
+from .blocks cimport Block, gather_rows, prefetch_stretch
 from .bulk cimport ColumnPlacer
 
 
@@ -52,7 +52,7 @@ cdef class ChunkPlacer:
         cdef Block block
         cdef Batch batch
         while first < values.length:
-            start_batch(&batch, self.value_answers + first)
+            start_batch(&batch, self.placer.kernels, self.value_answers + first)
             gather_rows(&batch, &block, values, first, values.length - first)
             self.placer.answer(&batch)
             if self.value_marks != NULL:
@@ -98,7 +98,8 @@ cdef class ChunkPlacer:
             return False
         with nogil:
             while first < end:
-                start_batch(&batch, out + first)
+                start_batch(&batch, self.placer.kernels, out + first)
+                prefetch_stretch(out + first, BATCH_KEYS * sizeof(int32_t))
                 if self.value_answers != NULL:
                     count = <int>min(end - first, <int64_t>BATCH_KEYS)
                     is_settled = self.look_up(&batch, first, count)

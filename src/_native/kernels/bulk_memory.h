@@ -29,6 +29,12 @@ static inline void kp_prefetch_after(const void *address, size_t bytes) {
     kp_prefetch((const void *)((uintptr_t)address + bytes));
 }
 
+/* Fetches the stretch of this size that follows the next one. */
+static inline void kp_prefetch_stretch(const void *address, size_t size) {
+    for (size_t at = 2 * size; at < 3 * size; at += 64)
+        kp_prefetch_after(address, at);
+}
+
 /* Compilers make this one swap and one store. */
 static inline void kp_store_big_endian(uint8_t *to, uint64_t number) {
     for (int byte = 0; byte < 8; byte++)

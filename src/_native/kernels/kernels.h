@@ -24,6 +24,9 @@ typedef struct {
     void (*cut)(const kp_keys *keys, uint8_t separator, uint32_t *sizes);
     void (*modulo)(const uint32_t *hashes, int count, uint32_t mask, uint32_t partitions, int32_t *out);
     void (*jump)(const uint32_t *hashes, const int32_t *buckets, int count, int32_t *out);
+    /* Turns Arrow's offsets into starts from the first, and sizes. Returns whether they all lie within the limit. */
+    int (*measure)(const int32_t *offsets, int count, uint32_t limit, uint32_t *starts, uint32_t *sizes);
+    int (*any_negative)(const int32_t *numbers, int count);
 } kp_kernels;
 
 /* Each is NULL where the processor lacks the instructions. */

@@ -16,14 +16,4 @@ static inline uint32_t kp_size_before(const uint8_t *key, uint32_t size, uint8_t
     return found ? (uint32_t)(found - key) : size;
 }
 
-/* The quotient by multiplication is at most one too small. Compilers vectorize this, as they cannot `%`. */
-static inline void kp_modulo_all(const uint32_t *hashes, int count, uint32_t mask, uint32_t partitions,
-                                 int32_t *out) {
-    uint32_t factor = UINT32_MAX / partitions;
-    for (int i = 0; i < count; i++) {
-        uint32_t hash = hashes[i] & mask, rest = hash - (uint32_t)((uint64_t)hash * factor >> 32) * partitions;
-        out[i] = (int32_t)(rest < rest - partitions ? rest : rest - partitions);
-    }
-}
-
 #endif

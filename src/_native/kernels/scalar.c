@@ -1,5 +1,8 @@
 /* The kernels for any processor. */
+#define KP_TARGET
+
 #include "jump.h"
+#include "loops.h"
 #include "one_by_one.h"
 
 static void hash(kp_hash_kind kind, const kp_keys *keys, uint32_t *hashes) {
@@ -17,7 +20,7 @@ static void jump(const uint32_t *hashes, const int32_t *buckets, int count, int3
 }
 
 const kp_kernels *kp_scalar_kernels(void) {
-    static const kp_kernels kernels = {"scalar", hash, cut, kp_modulo_all, jump};
+    static const kp_kernels kernels = {"scalar", hash, cut, kp_modulo, jump, kp_measure, kp_any_negative};
     kp_crc32_prepare();
     return &kernels;
 }

@@ -1,20 +1,41 @@
 /* The vector kernels, written once. Each instruction set's file defines the kp_vec operations, then includes this. */
 #include "jump.h"
+#include "loops.h"
 #include "one_by_one.h"
 
 /* Keys whose longest sets the work for all, and walks that take their rounds together. */
 #define KP_RUN 64
-/* How far ahead keys are fetched. Between batches the processor's own prefetching stops. */
-#define KP_AHEAD 8192
+
+/* How far it is to the next batch's keys, if they lie in order. They are fetched while these are worked on. */
+static inline size_t kp_ahead(const kp_keys *keys) {
+    uint32_t span = keys->count ? keys->starts[keys->count - 1] - keys->starts[0] : 0;
+    return span < 4096 || span > 1 << 18 ? 4096 : span;
+}
 
 #include "vector_hashes.h"
 
+/* One search through keys that lie together, which ends at once if they have separators. */
+KP_OP int kp_none_holds(kp_keys keys, uint8_t separator) {
+    uint32_t lowest = UINT32_MAX, end = 0, total = 0;
+    for (int i = 0; i < keys.count; i++) {
+        lowest = keys.starts[i] < lowest ? keys.starts[i] : lowest;
+        end = keys.starts[i] + keys.sizes[i] > end ? keys.starts[i] + keys.sizes[i] : end;
+        total += keys.sizes[i];
+    }
+    return lowest < end && (end - lowest) / 2 <= total && !memchr(keys.data + lowest, separator, end - lowest);
+}
+
 KP_TARGET static void kp_cut(const kp_keys *given, uint8_t separator, uint32_t *sizes) {
     kp_keys keys = *given;
+    size_t ahead = kp_ahead(&keys);
+    if (kp_none_holds(keys, separator)) {
+        memcpy(sizes, keys.sizes, (size_t)keys.count * sizeof *sizes);
+        return;
+    }
     for (int i = 0; i < keys.count; i++) {
         const uint8_t *key = keys.data + keys.starts[i];
         uint32_t size = keys.sizes[i], at = 0, found;
-        kp_prefetch_after(key, KP_AHEAD);
+        kp_prefetch_after(key, ahead);
         if (keys.starts[i] + size + KP_WINDOW > keys.data_size) {
             sizes[i] = kp_size_before(key, size, separator);
             continue;
@@ -26,10 +47,6 @@ KP_TARGET static void kp_cut(const kp_keys *given, uint8_t separator, uint32_t *
                 found = kp_find_in_window(key + (at += KP_WINDOW), separator);
         sizes[i] = at + found < size ? at + found : size;
     }
-}
-
-KP_TARGET static void kp_modulo(const uint32_t *hashes, int count, uint32_t mask, uint32_t partitions, int32_t *out) {
-    kp_modulo_all(hashes, count, mask, partitions, out);
 }
 
 /* A walk's length cannot be predicted, so a run of them takes each round together, until the last has ended. */
@@ -60,7 +77,7 @@ KP_TARGET static void kp_jump_all(const uint32_t *hashes, const int32_t *buckets
 }
 
 static const kp_kernels *kp_vector_kernels(void) {
-    static const kp_kernels kernels = {KP_VECTOR_NAME, kp_hash, kp_cut, kp_modulo, kp_jump_all};
+    static const kp_kernels kernels = {KP_VECTOR_NAME, kp_hash, kp_cut, kp_modulo, kp_jump_all, kp_measure, kp_any_negative};
     kp_prepare_hashes();
     return &kernels;
 }

@@ -89,13 +89,13 @@ KP_OP kp_vec kp_end(kp_hash_kind kind, kp_vec h, kp_vec tail, kp_vec sizes) {
 
 /* One key in each lane. All lanes run for the longest key; a lane that is done keeps its hash. */
 KP_OP kp_vec kp_hash_lanes(kp_hash_kind kind, const uint8_t *data, const uint32_t *starts, kp_vec sizes,
-                           uint32_t shortest, uint32_t longest) {
+                           uint32_t shortest, uint32_t longest, size_t ahead) {
     kp_vec h = kp_begin(kind, sizes), whole_words = kp_shr(sizes, 2), tail = kp_splat(0);
     for (uint32_t at = 0; at < longest;) {
         kp_vec words[4];
         kp_load_words(data + at, starts, words);
         for (uint32_t line = 0; line < KP_LANES / 4; line++)
-            kp_prefetch_after(data + starts[0], KP_AHEAD + (size_t)at * KP_LANES + 64 * line);
+            kp_prefetch_after(data + starts[0], ahead + (size_t)at * KP_LANES + 64 * line);
         for (int i = 0; i < 4 && at < longest; i++, at += 4) {
             kp_vec mixed = kp_mix(kind, h, words[i]);
             if (at + 4 <= shortest) {
@@ -125,13 +125,15 @@ KP_OP void kp_hash_run(kp_hash_kind kind, const kp_keys *keys, int first, int en
         kp_hash_rows(kind, keys, first, end, hashes);
         return;
     }
+    size_t ahead = kp_ahead(keys);
     for (int i = first; i < end; i += KP_LANES) {
         int at = i + KP_LANES <= end ? i : end - KP_LANES;
         kp_vec sizes = kp_load(keys->sizes + at);
-        kp_store(hashes + at, kp_hash_lanes(kind, keys->data, keys->starts + at, sizes, shortest, longest));
+        const uint32_t *starts = keys->starts + at;
+        kp_store(hashes + at, kp_hash_lanes(kind, keys->data, starts, sizes, shortest, longest, ahead));
         if (kind == KP_HASHCODE) {
             uint32_t high[KP_LANES];
-            kp_store(high, kp_hash_lanes(KP_HIGH_BITS, keys->data, keys->starts + at, sizes, shortest, longest));
+            kp_store(high, kp_hash_lanes(KP_HIGH_BITS, keys->data, starts, sizes, shortest, longest, ahead));
             for (int lane = 0; lane < KP_LANES; lane++)
                 if (high[lane])
                     kp_hash_rows(kind, keys, at + lane, at + lane + 1, hashes);

@@ -32,6 +32,8 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*cut)(const Keys* keys, uint8_t separator, uint32_t* sizes) noexcept nogil
         void (*modulo)(const uint32_t*, int count, uint32_t mask, uint32_t divisor, int32_t*) noexcept nogil
         void (*jump)(const uint32_t* hashes, const int32_t* buckets, int count, int32_t* out) noexcept nogil
+        bint (*measure)(const int32_t*, int count, uint32_t limit, uint32_t*, uint32_t*) noexcept nogil
+        bint (*any_negative)(const int32_t* numbers, int count) noexcept nogil
 
 
 cdef enum:
@@ -77,8 +79,8 @@ cdef struct Batch:
     uint8_t[BATCH_KEYS] is_odd
 
 
-cdef inline void start_batch(Batch* batch, int32_t* answers) noexcept nogil:
-    batch.answers, batch.has_odd = answers, False
+cdef inline void start_batch(Batch* batch, const Kernels* kernels, int32_t* answers) noexcept nogil:
+    batch.kernels, batch.answers, batch.has_odd = kernels, answers, False
     memset(&batch.is_odd[0], 0, BATCH_KEYS)
 
 
