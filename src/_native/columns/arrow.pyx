@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memset, strcmp
 
 cdef dict FORMS = {
     "n": NULLS, "u": OFFSETS, "z": OFFSETS, "U": LARGE_OFFSETS, "Z": LARGE_OFFSETS, "vu": VIEWS, "vz": VIEWS,
@@ -79,15 +79,17 @@ cdef Column numbers_for(const Schema* schema, bint are_times) except *:
 cdef Column column_for(const Schema* schema, what) except *:
     """Return an empty column of the schema's type."""
     cdef Column column
-    if schema.format.decode() == "+s":
+    if strcmp(schema.format, b"+s") == 0:
         raise not_one_column(what)
-    if what in (TIMES, INTEGERS):
+    if what == TIMES or what == INTEGERS:
         return numbers_for(schema, what == TIMES)
     memset(&column, 0, sizeof(Column))
     if schema.dictionary != NULL:
         column.index_format = schema.format[0]
         schema = schema.dictionary
-    kind, _, width = schema.format.decode().partition(":")
+    cdef str kind = schema.format.decode(), width = ""
+    if ":" in kind:
+        kind, _, width = kind.partition(":")
     # Fixed-size extensions, such as arrow.uuid, hold other bytes than a serializer would write.
     if kind not in FORMS or (kind == "w" and is_extension(schema.metadata)):
         raise not_strings(what, TYPE_NAMES.get(kind[0], kind))

@@ -29,6 +29,19 @@ KP_OP kp_vec kp_shr_each(kp_vec a, kp_vec bits) { return _mm256_srlv_epi32(a, bi
 /* The entries that the lowest KP_LOOKUP_BITS of each lane name. */
 KP_OP kp_vec kp_lookup(const uint32_t *table, kp_vec a) { return _mm256_permutevar8x32_epi32(kp_load(table), a); }
 
+KP_OP __m128i kp_times_rounded_half(__m128i a, double factor) {
+    __m256d product = _mm256_mul_pd(_mm256_cvtepi32_pd(a), _mm256_set1_pd(factor));
+    __m256d high = _mm256_round_pd(_mm256_mul_pd(product, _mm256_set1_pd(0x1p-32)), _MM_FROUND_NINT);
+    /* What is left lies within 2^31 of zero, and both ends convert to the same bits. */
+    return _mm256_cvttpd_epi32(_mm256_sub_pd(product, _mm256_mul_pd(high, _mm256_set1_pd(0x1p32))));
+}
+
+/* The low 32 bits of a signed product that was rounded to a double. */
+KP_OP kp_vec kp_times_rounded(kp_vec a, double factor) {
+    kp_vec low = _mm256_castsi128_si256(kp_times_rounded_half(_mm256_castsi256_si128(a), factor));
+    return _mm256_inserti128_si256(low, kp_times_rounded_half(_mm256_extracti128_si256(a, 1), factor), 1);
+}
+
 /* Reads 16 bytes of each lane's key: words[i] gets word i of them all. */
 KP_OP void kp_load_words(const uint8_t *data, const uint32_t *starts, kp_vec words[4]) {
     kp_vec rows[4];

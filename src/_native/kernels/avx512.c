@@ -28,6 +28,14 @@ KP_OP kp_vec kp_select(__mmask16 mask, kp_vec yes, kp_vec no) { return _mm512_ma
 KP_OP kp_vec kp_shr_each(kp_vec a, kp_vec bits) { return _mm512_srlv_epi32(a, bits); }
 KP_OP kp_vec kp_lookup(const uint32_t *table, kp_vec a) { return _mm512_permutexvar_epi32(a, kp_load(table)); }
 
+KP_OP __m256i kp_times_rounded_half(__m256i a, double factor) {
+    return _mm512_cvtepi64_epi32(_mm512_cvttpd_epi64(_mm512_mul_pd(_mm512_cvtepi32_pd(a), _mm512_set1_pd(factor))));
+}
+KP_OP kp_vec kp_times_rounded(kp_vec a, double factor) {
+    kp_vec low = _mm512_castsi256_si512(kp_times_rounded_half(_mm512_castsi512_si256(a), factor));
+    return _mm512_inserti64x4(low, kp_times_rounded_half(_mm512_extracti64x4_epi64(a, 1), factor), 1);
+}
+
 KP_OP __m128i kp_load_quarter(const uint8_t *from) { return _mm_loadu_si128((const __m128i *)from); }
 
 KP_OP void kp_load_words(const uint8_t *data, const uint32_t *starts, kp_vec words[4]) {

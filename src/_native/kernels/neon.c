@@ -33,6 +33,16 @@ KP_OP kp_vec kp_select(kp_vec mask, kp_vec yes, kp_vec no) {
     return kp_pair(vbslq_u32(mask.low, yes.low, no.low), vbslq_u32(mask.high, yes.high, no.high));
 }
 
+KP_OP uint32x4_t kp_times_rounded_half(uint32x4_t a, double factor) {
+    int32x4_t numbers = vreinterpretq_s32_u32(a);
+    int64x2_t low = vcvtq_s64_f64(vmulq_n_f64(vcvtq_f64_s64(vmovl_s32(vget_low_s32(numbers))), factor));
+    int64x2_t high = vcvtq_s64_f64(vmulq_n_f64(vcvtq_f64_s64(vmovl_high_s32(numbers)), factor));
+    return vreinterpretq_u32_s32(vmovn_high_s64(vmovn_s64(low), high));
+}
+KP_OP kp_vec kp_times_rounded(kp_vec a, double factor) {
+    return kp_pair(kp_times_rounded_half(a.low, factor), kp_times_rounded_half(a.high, factor));
+}
+
 KP_OP uint32x4x4_t kp_load_words_half(const uint8_t *data, const uint32_t *starts) {
     uint32x4_t rows[4];
     for (int i = 0; i < 4; i++)

@@ -39,15 +39,19 @@ KP_OP kp_vec kp_mix_byte(kp_hash_kind kind, kp_vec h, kp_vec words, int byte) {
     return kind == KP_FNV1A ? kp_times(kp_xor(h, bytes), KP_FNV1A_PRIME) : kp_add(kp_times(h, 31), bytes);
 }
 
+KP_OP kp_vec kp_times_m(kp_hash_kind kind, kp_vec a) {
+    return kind == KP_KAFKAJS ? kp_times_rounded(a, KP_MURMUR2_M) : kp_times(a, KP_MURMUR2_M);
+}
+
 KP_OP kp_vec kp_begin(kp_hash_kind kind, kp_vec sizes) {
-    if (kind == KP_MURMUR2)
+    if (kind == KP_MURMUR2 || kind == KP_KAFKAJS)
         return kp_xor(kp_splat(KP_MURMUR2_SEED), sizes);
     return kp_splat(kind == KP_FNV1A ? KP_FNV1A_SEED : kind == KP_CRC32 ? UINT32_MAX : 0);
 }
 
 KP_OP kp_vec kp_mix(kp_hash_kind kind, kp_vec h, kp_vec words) {
-    if (kind == KP_MURMUR2)
-        return kp_xor(kp_times(h, KP_MURMUR2_M), kp_times(kp_fold(kp_times(words, KP_MURMUR2_M), 24), KP_MURMUR2_M));
+    if (kind == KP_MURMUR2 || kind == KP_KAFKAJS)
+        return kp_xor(kp_times_m(kind, h), kp_times_m(kind, kp_fold(kp_times_m(kind, words), 24)));
     if (kind == KP_MURMUR3)
         return kp_add(kp_times(kp_rotate(kp_xor(h, kp_murmur3_words(words)), 13), 5), kp_splat(KP_MURMUR3_STEP));
     if (kind == KP_HIGH_BITS)
@@ -65,9 +69,10 @@ KP_OP kp_vec kp_mix(kp_hash_kind kind, kp_vec h, kp_vec words) {
 KP_OP kp_vec kp_end(kp_hash_kind kind, kp_vec h, kp_vec tail, kp_vec sizes) {
     kp_vec tail_size = kp_and(sizes, kp_splat(3)), tail_bits = kp_shl(tail_size, kp_splat(3));
     tail = kp_and(tail, kp_add(kp_shl(kp_splat(1), tail_bits), kp_splat(UINT32_MAX)));
-    if (kind == KP_MURMUR2) {
-        h = kp_select(kp_equal(tail_size, kp_splat(0)), h, kp_times(kp_xor(h, tail), KP_MURMUR2_M));
-        return kp_fold(kp_times(kp_fold(h, 13), KP_MURMUR2_M), 15);
+    if (kind == KP_MURMUR2 || kind == KP_KAFKAJS) {
+        kp_vec last = kp_xor(kind == KP_KAFKAJS ? kp_mix(kind, h, tail) : h, tail);
+        h = kp_select(kp_equal(tail_size, kp_splat(0)), h, kp_times_m(kind, last));
+        return kp_fold(kp_times_m(kind, kp_fold(h, 13)), 15);
     }
     if (kind == KP_MURMUR3) {
         h = kp_xor(kp_xor(h, kp_murmur3_words(tail)), sizes);
@@ -153,6 +158,8 @@ KP_TARGET static void kp_hash(kp_hash_kind kind, const kp_keys *keys, uint32_t *
             kp_hash_run(KP_FNV1A, keys, first, end, hashes);
         else if (kind == KP_HASHCODE)
             kp_hash_run(KP_HASHCODE, keys, first, end, hashes);
+        else if (kind == KP_KAFKAJS)
+            kp_hash_run(KP_KAFKAJS, keys, first, end, hashes);
 #ifdef KP_LOOKUP_BITS
         else if (kind == KP_CRC32)
             kp_hash_run(KP_CRC32, keys, first, end, hashes);

@@ -1,7 +1,8 @@
 """Tells what kind of column it was given, and opens it as chunks or as lists."""
 
+import functools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -14,16 +15,38 @@ _ARRAY_ROWS = 1 << 20
 _CACHED_BYTES = 1 << 18
 
 
+class _Traits:
+    """What a type of column offers. Asking for an attribute that is not there costs as much as 50 keys."""
+
+    def __init__(self, kind: type) -> None:
+        self.has_stream, self.has_array = (
+            hasattr(kind, "__arrow_c_stream__"),
+            hasattr(kind, "__arrow_c_array__"),
+        )
+        is_arrow = self.has_stream or self.has_array
+        is_listable = hasattr(kind, "__iter__") or hasattr(kind, "__getitem__")
+        self.is_column = (is_arrow or is_listable) and not issubclass(
+            kind, str | bytes | bytearray | memoryview
+        )
+        self.has_dimensions = hasattr(kind, "ndim")
+        self.is_pandas = hasattr(kind, "isna") and hasattr(kind, "to_numpy")
+        self.is_array = self.is_pandas or hasattr(kind, "__array_interface__")
+        self.is_polars = kind.__module__.startswith("polars")
+        self.can_validate = kind.__module__.startswith("pyarrow") and hasattr(kind, "validate")
+
+
+_traits_of: Callable[[type], _Traits] = functools.lru_cache(maxsize=64)(_Traits)
+
+
 def check_shape(column: Any, what: str) -> None:
     """`what` names the column's items in an error, as in "keys"."""
-    kind = type(column)
-    if isinstance(column, (str, bytes, bytearray, memoryview)) or not (
-        hasattr(kind, "__iter__") or hasattr(kind, "__getitem__") or _is_arrow(column)
-    ):
+    traits = _traits_of(type(column))
+    if not traits.is_column:
         raise TypeError(
-            f"expected a column of {what}, not one {kind.__name__}: put this one in a list, once for each row"
+            f"expected a column of {what}, not one {type(column).__name__}: put this one in a list, "
+            "once for each row"
         )
-    if getattr(column, "ndim", 1) != 1:
+    if traits.has_dimensions and column.ndim != 1:
         raise arrow.not_one_column(what)
 
 
@@ -54,26 +77,27 @@ def key_width(key_type: object) -> int:
 
 def kind_of(column: Any) -> str:
     """Return NumPy's letter for the items' type, which is "O" for a column that does not tell."""
+    if _traits_of(type(column)).is_polars:  # whose types have no letter, and are slow to say so
+        return "O"
     return getattr(getattr(column, "dtype", None), "kind", "O")
 
 
 def chunks(column: Any, what: str) -> Iterable[arrow.Chunk] | None:
     """Return None for a column that has to be read as Python objects."""
-    kind = type(column)
-    if is_pandas(column):
+    traits = _traits_of(type(column))
+    if traits.is_pandas:
         # pandas would copy any other column to export it, and cut bytes at a zero.
         if getattr(column.dtype, "storage", None) != "pyarrow":
             return None if what in (arrow.TIMES, arrow.INTEGERS) else _categories(column, what)
         return chunks(getattr(column, "array", column).__arrow_array__(), what)
-    if kind.__module__.startswith("pyarrow"):
-        if hasattr(kind, "validate"):
-            column.validate()  # only pyarrow knows its buffers' sizes, and so if a last offset is too large
-    elif kind.__module__.startswith("polars") and str(getattr(column, "dtype", None)) == "Object":
+    if traits.can_validate:
+        column.validate()  # only pyarrow knows its buffers' sizes, and so whether a last offset is too large
+    elif traits.is_polars and str(getattr(column, "dtype", None)) == "Object":
         return None  # it would export each object's address
     # A column that has both may have several chunks, which only its stream can give.
-    if hasattr(kind, "__arrow_c_stream__"):
+    if traits.has_stream:
         return arrow.stream_chunks(column.__arrow_c_stream__(), what)
-    if hasattr(kind, "__arrow_c_array__"):
+    if traits.has_array:
         schema, array = column.__arrow_c_array__()
         return arrow.array_chunks(schema, array, what)
     return None
@@ -95,11 +119,11 @@ def padded_chunks(column: Any) -> Iterable[arrow.Chunk] | None:
 
 
 def is_pandas(column: object) -> bool:
-    return hasattr(type(column), "isna") and hasattr(type(column), "to_numpy")
+    return _traits_of(type(column)).is_pandas
 
 
 def is_array(column: object) -> bool:
-    return is_pandas(column) or hasattr(type(column), "__array_interface__")
+    return _traits_of(type(column)).is_array
 
 
 def slices(array: Any, rows: int = LIST_ROWS) -> Iterator[Any]:
@@ -131,10 +155,6 @@ def object_array(column: Any) -> Any:
             column = sys.modules["numpy"].asarray(held)
     is_plain = type(column).__name__ == "ndarray"  # a subclass may mask items
     return column if is_plain and column.dtype.kind == "O" and column.flags.c_contiguous else None
-
-
-def _is_arrow(column: object) -> bool:
-    return hasattr(type(column), "__arrow_c_array__") or hasattr(type(column), "__arrow_c_stream__")
 
 
 def _integers(part: Any) -> arrow.Chunk:
