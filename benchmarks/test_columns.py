@@ -51,8 +51,9 @@ def test_java(race, shape):
 
     def on(kernel):
         kernels.use(kernel)
-        java.partition_many(column, 12)
+        placed = java.partition_many(column, 12)
         kernels.use(kernels.names()[-1])
+        return placed
 
     # The widest kernel is the one that the target is for.
     target = 40 if kernels.names()[-1] == "avx512" else 20

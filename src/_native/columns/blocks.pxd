@@ -20,7 +20,7 @@ cdef enum:
     STAGE_BYTES = 24576
     # What is left is room for one more of the longest, and for a kernel to read past it.
     STAGE_FULL = STAGE_BYTES - 2 * LONGEST_STAGED - 64
-    PREFETCH_AHEAD = 16
+    PREFETCH_AHEAD = 48
     INLINE_VIEW = 12
 
 
