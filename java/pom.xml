@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>kafka-partitioners</groupId>
   <artifactId>kafka-partitioners</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Places a Java producer's records where the Python package of the same name places them.</description>
 
   <licenses>
