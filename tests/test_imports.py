@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 import partitioners
-from partitioners import admin, analysis
+from partitioners import admin, analysis, producer, strategies
 
 TABLES = {"duckdb", "numpy", "pyarrow", "pandas", "sqlalchemy"}
 NEVER = TABLES | {"importlib.metadata", "multiprocessing", "partitioners.consumer"}
@@ -41,13 +41,30 @@ def test_what_is_not_loaded(entry, unwanted):
     assert not unwanted & set(json.loads(output_of(script).splitlines()[-1]))
 
 
-@pytest.mark.parametrize("package", [partitioners, analysis, admin])
+@pytest.mark.parametrize("package", [partitioners, analysis, admin, producer, strategies])
 def test_every_public_name_is_there(package):
     assert set(package.__all__) <= set(dir(package))
     for name in package.__all__:
         assert getattr(package, name).__name__.rpartition(".")[2] == name
     with pytest.raises(AttributeError, match="has no attribute 'nothing'"):
         package.nothing  # noqa: B018
+
+
+def test_threads_may_each_use_a_name_first():
+    script = """
+        import sys, threading, partitioners
+
+        def use(name):
+            together.wait()
+            getattr(partitioners, name)
+
+        sys.setswitchinterval(1e-5)
+        names = [*partitioners.__all__, "consumer", "adapters"]
+        together = threading.Barrier(len(names))
+        for name in names:
+            threading.Thread(target=use, args=[name]).start()
+    """
+    assert output_of(script) == ""
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from partitioners import exits, keys, lazy  # noqa: F401 - importing exits takes our turn at exit
@@ -37,8 +38,9 @@ __all__ = [
 
 def _load_the_rest() -> None:
     """A child must not inherit an import that another thread is half way through, or lack our fork hooks."""
-    for name in ".producer", ".metrics", ".testing", "importlib.metadata":
-        importlib.import_module(name, __name__)
+    for name in __all__:
+        getattr(sys.modules[__name__], name)
+    importlib.import_module("importlib.metadata")
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,9 @@
-"""Lets a package import each of its names when it is first used."""
+"""Lets a package import each of its names when it is first used.
+
+A package whose modules other packages import needs this. If it imported them itself, a thread that began at
+the package and one that began at a module would wait for each other, and Python would hand one of them a
+half-built module.
+"""
 
 import importlib
 import importlib.util
