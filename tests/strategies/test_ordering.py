@@ -9,7 +9,7 @@ import pytest
 from partitioners import ConfigError, create
 
 PARTITIONS = 12
-TENANTS = ["acme", "globex", "other"]
+TENANTS = ["acme", "globex", ""]
 FIELDS = ["key", "prefix", "skip:2", "header:a", "header:b", "json:a"]
 # Each field has values that the settings below name, so that every one of them can make a difference.
 NAMES = ["acme", "acme:1", "me:1"]
@@ -28,6 +28,7 @@ def drawn(chance):
     name, own = chance.choice(
         [
             ("java", {}),
+            ("consistent_random", {}),
             ("stable", {"base": 4}),
             (
                 "region",

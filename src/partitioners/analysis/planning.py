@@ -141,8 +141,6 @@ def plan(
     head = routed.top(suggestions.HEAD)
 
     tried = {"java": java, "consistent_random": java | {"partitioner": "consistent_random"}}
-    if route.name != "key" and b"" in dict(head):
-        del tried["consistent_random"]  # which would scatter the keys of that group
     if grow_to:
         tried["stable"] = java | {"partitioner": "stable", "partitioner.base": partitions}
     relief = suggestions.HotKeys(counts, head, java, partitions).suggest()

@@ -13,9 +13,10 @@ class ConsistentRandom(Modular):
 
     name = "consistent_random"
     takes = SPREADING
-    shortest_hashed = 1
 
     def _set_up(self) -> Crc32Rule:
+        # A key whose prefix or field is empty is still a key, and must keep its order.
+        self.shortest_hashed = int(self._field("route.by", "key").name == "key")
         return Crc32Rule(shortest_hashed=self.shortest_hashed)
 
 

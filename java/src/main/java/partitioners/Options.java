@@ -55,6 +55,10 @@ final class Options {
         return readsObjects ? route : Framing.guardRoute(route, separator(), client);
     }
 
+    String routeName() {
+        return field("route.by", "key").name;
+    }
+
     private Field field(String setting, String otherwise) {
         Field field = Field.parse("partitioner." + setting, get(setting, otherwise), separator(), readsObjects);
         readsPrefix |= field.name.equals("prefix");
@@ -64,7 +68,7 @@ final class Options {
     /** Reads the field that a key is split by. */
     Field subkey(String setting) {
         Field subkey = field(setting, null);
-        String route = field("route.by", "key").name;
+        String route = routeName();
         if (subkey.isInKey && (route.equals("key") || route.equals(subkey.name))) {
             throw new ConfigException("partitioner." + setting + " is " + Values.quote(subkey.name)
                     + ", which is the same for all of a hot key's records, so it would spread nothing. "

@@ -24,11 +24,7 @@ final class Registry {
         add("weighted", with(ROUTING, "weights"), true, Weighted::new);
         add("hot_key", with(ROUTING, "hot.mode", "hot.keys", "hot.subkey"), true, HotKey::new);
         add("single", PINNING, false, options -> (partitions, keyless) -> (routed, record) -> 0);
-        add(
-                "consistent_random",
-                SPREADING,
-                true,
-                options -> new Modular(Hashes::crc32, Modular.Spread.ABSENT_OR_EMPTY));
+        add("consistent_random", SPREADING, true, Registry::consistentRandom);
         hashingAll("consistent", Hashes::crc32);
         spreading("murmur2_random", Hashes::java);
         hashingAll("murmur2", Hashes::java);
@@ -42,6 +38,12 @@ final class Registry {
     }
 
     private Registry() {}
+
+    /** A key whose prefix or field is empty is still a key, and must keep its order. */
+    private static Strategy consistentRandom(Options options) {
+        boolean isByKey = options.routeName().equals("key");
+        return new Modular(Hashes::crc32, isByKey ? Modular.Spread.ABSENT_OR_EMPTY : Modular.Spread.ABSENT);
+    }
 
     static final class Kind {
         final String name;
