@@ -68,6 +68,7 @@ READ = {
     "console, bars": (each(f"CreateTime:17|KEY|{VALUE}"), {"column": "2"}),
     "console, commas and JSON": (each(f"KEY,{VALUE}"), FIRST),
     "console, only keys": (each("KEY") + PROCESSED, {}),
+    "console, a warning": ("[2026-05-01 07:00:00,123] WARN [Consumer] slow\n" + each("KEY"), {}),
     "console, only values": (each('{"id":"KEY"}') + PROCESSED, {"column": "id"}),
     "kcat, spaces": (each(f"KEY {VALUE}") + "% Reached end of topic t [0] at offset 10: exiting\n", FIRST),
     "kcat, no -C": ("% Auto-selecting Consumer mode (use -P or -C to override)\n" + each("KEY\tx"), FIRST),
@@ -86,10 +87,17 @@ READ = {
     "an array in CSV": (each('"KEY","{a,b}"'), FIRST),
     "Hive": (table("{}\x01{}", ""), NUMBERED),
     "joined parts": (CSV.replace("007", "tenant,records\n007"), NAMED),
+    "joined parts, each with a BOM": ("\ufeff" + CSV.replace("007", "\ufefftenant,records\n007"), NAMED),
     "Export-Csv": (table('"{}","{}"', '#TYPE Selected.Row\n"tenant","records"\n'), NAMED),
     "Out-File": (each("KEY\r").encode("utf-16"), {}),
     "a BOM beats the option": (CSV.encode("utf-16"), NAMED | {"encoding": "cp1252"}),
     "one column": (each("KEY"), FIRST),
+    "UTF-32, big-endian": (("\ufeff" + each("KEY")).encode("utf-32-be"), {}),
+    "COPY in a dump": (table("{}\t{}", "") + "\\.\n", NUMBERED),
+    "decimal counts": (
+        as_parquet(tenant=[*map(bytes.decode, RIGHT)], records=[Decimal(f"{n}.000") for n in RIGHT.values()]),
+        NAMED,
+    ),
     "workbook": (workbook(notes=[["Read me"]], data=[["Report"], [], *SHEET]), NAMED),
     "workbook, no header": (workbook(data=COUNTED), NUMBERED),
 }
@@ -103,6 +111,7 @@ SCREENS = {
     "sqlite, box": table(
         "│ {:6} │ {:<7} │", "┌────────┬─────────┐\n│ tenant │ records │\n├────────┼─────────┤\n"
     ),
+    "psql -x": each("-[ RECORD 1 ]---\ntenant | KEY"),
     "Format-Table": table("{:6} {:7}", "\ntenant records\n------ -------\n"),
     "Markdown": table("| {} | {} |", "| tenant | records |\n|:---|---:|\n"),
 }
@@ -113,6 +122,17 @@ CURED = {
     "kcat -K:": (each(f"KEY:{VALUE}"), FIRST, "--separator", FIRST | {"separator": ":"}),
     "kcat -K:, commas": (each("KEY:0,paid"), FIRST, "--separator", FIRST | {"separator": ":"}),
     "two separators": (each("KEY|0,paid"), FIRST, "--separator", FIRST | {"separator": "|"}),
+    "a rare separator": (each("KEY=0,paid"), FIRST, "--separator", FIRST | {"separator": "="}),
+    "kcat's timestamp": (each("1798756968245 KEY"), {}, "has columns", {"column": "2"}),
+    "uniq -c, uncounted": (
+        table("{1:7} {0}", ""),
+        {"column": "2"},
+        "--count-column 1",
+        {"column": "2", "count_column": "1"},
+    ),
+    "a dash": (each("KEY - hello, world"), FIRST, "--separator", FIRST | {"separator": " - "}),
+    "a bare dash": (each("KEY-hello, world"), FIRST, "--separator", FIRST | {"separator": "-"}),
+    "one quoted cell": ("id\n" + each("KEY").replace("007", '"007"'), {}, "--column NAME", {"column": "id"}),
     "a long separator": (each(f"KEY ==> {VALUE}"), {}, "--separator", FIRST | {"separator": " ==> "}),
     "a padded separator": (each("KEY | paid"), FIRST, "whole --separator", FIRST | {"separator": " | "}),
     "a timestamp": (each("CreateTime:17\tKEY\tx"), FIRST, "key's number", {"column": "2"}),
@@ -197,6 +217,10 @@ def test_records_with_no_key():
     assert read("a\t6\n\\N\t40\n", **NUMBERED) == {b"a": 6, None: 40}
     assert read("a 6\nnull 4\n", **NUMBERED) == {b"a": 6, b"null": 4}
     assert read("a\n\\N\n") == {b"a": 1, None: 1}
+    assert read('[null, "a"]') == {b"a": 1, None: 1}
+    assert read('{"x": 1}\n' * 300 + '{"id": "a"}\n', column="id") == {b"a": 1, None: 300}
+    assert read('{"id": "a"}\n{"id": "-"}\n', column="id", null="-") == {b"a": 1, None: 1}
+    assert read(as_parquet(id=["a", "-"]), column="id", null="-") == {b"a": 1, None: 1}
 
 
 @pytest.mark.parametrize(("start", "column", "word"), [("", "1", "null"), ("key\tv\n", "key", "NULL")])
@@ -236,6 +260,15 @@ def test_the_decimal_mark_settles_a_count(mark, count):
         (CSV + "Total,10\n", {"column": "tenant"}, "a total"),
         (CSV + "Yhteensä,10\n", NAMED, "a total"),
         (CSV + ",10\n", NAMED, "a total"),
+        (CSV.replace("acme", ",10\nacme"), NAMED, "a total"),
+        (CSV.replace("acme", "All tenants,10\nacme"), NAMED, "a total"),
+        (CSV.replace("007", "EU Total,9\n007"), NAMED, "a total"),
+        (CSV + 'x,"1,000,000"\nYhteensä,"1,000,010"\n', NAMED, "a total"),
+        (CSV + "(blank),4\n", NAMED, r"--null '\(blank\)'"),
+        ("tenant  records\nacme    6\n", NAMED, "Export CSV"),
+        ("SQL> select\n  2 tenant\n  3 from t;\nTENANT\n------\n" + each("KEY"), {}, "Export CSV"),
+        (json.dumps(dict(COUNTED), indent=1), {}, "has columns"),
+        (table("{1:7} {0}\tpaid", ""), {"column": "2", "count_column": "1"}, "only the keys"),
         (CSV.replace("acme", "Gesamtergebnis,10\nacme"), NAMED, "a total"),
         (workbook(data=[*SHEET, ("Total", 10)]), NAMED, "a total"),
         (CSV + "x,2.5\n", NAMED, "2.5.* whole number"),
@@ -245,6 +278,13 @@ def test_the_decimal_mark_settles_a_count(mark, count):
         ("NO_HEADERS,a,x\nh:1,i:2,b,x\n", {"column": "2", "separator": ","}, "has headers"),
         ("[2026-05-01] WARN slow\n" + each(f"KEY\t{VALUE}"), FIRST, "WARN.*Remove it"),
         (each(" KEY"), {}, "padded"),
+        (table("{0},x,{1}\n{0},,{1}", "tenant,note,records\n,,10\n"), NAMED, "a total"),
+        ("a\nEU\\\\ann\n", {}, "escaped"),
+        ("a\nEU\\\\ann\n", FIRST, "escaped"),
+        (each("KEY") + "NULL\n", {}, "--null NULL"),
+        (each("'KEY'"), {}, "Export CSV"),
+        (each("tenant = KEY\n"), {}, "Export CSV"),
+        ("id,x\n1.0,1\n,1\n,1\n2.0,1\n", {"column": "id"}, "float"),
         (table(" {:6} | {:7}", ""), NUMBERED, "padded"),
         ("tenant,records\n1.23457E+11,5\n", NAMED, "rounded"),
         ('a\t{\n  "id": 1\n}\n', {}, "has columns"),
@@ -276,6 +316,17 @@ def test_a_number_in_a_workbook_is_the_key_that_it_shows():
     book["data"]["A2"].number_format = "000"
     book.save(saved := io.BytesIO())
     assert read(saved.getvalue(), column="id") == {b"007": 1, b"7": 1}
+
+
+def test_merged_cells_matter_only_among_the_keys():
+    rows = [["tenant", "id"], ["acme", 1], [None, 2], ["globex", 3]]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["Report"], *rows])))
+    book["data"].merge_cells("A1:B1")
+    book["data"].merge_cells("A3:A4")
+    book.save(saved := io.BytesIO())
+    assert read(saved.getvalue(), column="id") == {b"1": 1, b"2": 1, b"3": 1}
+    with pytest.raises(ValueError, match="merged cells"):
+        read(saved.getvalue(), column="tenant")
 
 
 def test_a_workbook_past_the_limit_is_not_unpacked():

@@ -27,15 +27,11 @@ _SERIALIZED = {
 # openpyxl raises the last two for a missing part and for broken XML.
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, KeyError, SyntaxError)
 _NOT_WHOLE = "is not a whole number, such as 1234. Correct or remove its row"
-_TOTAL = r"(?i)\W*((grand |sub)?total(e|t|s| g.n.ral)?|sum(me|a)?|gesamt\w*|ergebnis|итого?|[合总総][计計])"
+_TOTAL = r"\W*((grand |sub)?total(e|t|s| g.n.ral)?|sum(me|a)?|gesamt\w*|ergebnis|итого?|[合总総][计計])"
 
 
 def count_file(
-    source: str | os.PathLike[str] | IO[bytes],
-    *,
-    key_type: str = "string",
-    decimal_mark: str | None = None,
-    **options: Any,
+    source: str | os.PathLike[str] | IO[bytes], *, key_type: str = "string", **options: Any
 ) -> KeyCounts:
     """Count one key a line, or a `column` of a table. The options are those of `partitioners plan`."""
     with closed_on_error(Database()) as database:
@@ -43,11 +39,13 @@ def count_file(
         not_text = ValueError(_NOT_TEXT.format(file.encoding or "UTF-8"))
         try:
             cells, table = file.read(source)
+            if file.null:
+                cells[0] = f"if({cells[0]}::VARCHAR = {literal(file.null)}, NULL, {cells[0]})"
             rows = f"(SELECT {', '.join(f'{cell} AS c{at}' for at, cell in enumerate(cells))} FROM {table})"
             key = _SERIALIZED[key_type].format("c0", f"if(c0 IS NULL, NULL, {_whole('c0', '-')})")
             key = "c0" if database.row(f"DESCRIBE {rows}")[1] == "BLOB" else key
             count = f"{_whole('c1', '+')}::BIGINT" if cells[1:] else "1"
-            counts = _count(database, key, count, rows, decimal_mark)
+            counts = _count(database, key, count, rows, file.decimal_mark)
         except UnicodeError:
             raise not_text from None
         except _DAMAGED as error:
@@ -57,6 +55,7 @@ def count_file(
             problem = re.sub(r"(?s)(Original Line: [^\n]{0,60}).*\n(?=.*\S)", r"\1. ", problem.strip())
             problem = re.sub(r' in file "[^"]*",', "", problem)
             problem += " If tabs separate its cells, give --verbatim" * ("unterminated quote" in problem)
+            problem += ". Quote its cells, or export CSV" * ("Expected Number of Columns" in problem)
             raise not_text if "nvalid unicode" in problem else ValueError(problem[:400]) from None
         if file.may_have_total and not file.verbatim:
             _refuse_total(file, counts)
@@ -96,15 +95,17 @@ def _number(mark: str) -> str:
 
 
 def _refuse_total(file: File, counts: KeyCounts) -> None:
-    """A total is known by its label, or by coming last with as many records as all other rows."""
-    row = file.last_line if re.match(rf'{_TOTAL}[":]*[,;|\t]', file.last_line) else None
+    """A total is known by its label, or by equalling all other rows and being last, keyless or "All"."""
+    row = file.last_line if re.match(rf'(?i){_TOTAL}[":]*[,;|\t]', file.last_line) else None
     if file.count_column and counts.distinct_keys > 1:
         key, records = counts.top(1)[0]
         label, half = key.decode(errors="replace"), (counts.records + counts.keyless) / 2
-        is_last = re.search(rf"\b{half:.0f}\b", file.last_line) and counts.distinct_keys > 2
-        if (re.fullmatch(rf"{_TOTAL}:?", label) and records > half / 2) or (
-            is_last and half in (records, counts.keyless)
-        ):
-            row = file.last_line if is_last else label
+        is_last = re.search(r"\b" + r"\W?".join(f"{half:.0f}") + r"\b", file.last_line)
+        is_rollup = counts.records in (counts.keyless * levels for levels in (1, 2, 3))
+        is_sum = is_rollup or (half == records and (is_last or re.match(r"(?i)(all|overall)\b", label)))
+        if is_sum and counts.distinct_keys > 2:
+            row = "the row with no key" if is_rollup else label
+        elif re.fullmatch(rf"(?i)(.* )?{_TOTAL}:?", label) and records > half / 2:
+            row = label
     if row:
         raise ValueError(f"{quote(row)} looks like a total. Remove all totals, or give --verbatim")

@@ -13,20 +13,25 @@ _UNIQ_C = r"^ *(\d+)(?:[ \t]|$)(.*)"
 _EXPORT = "Export CSV, as with psql --csv, mysql --batch, sqlite3 -csv, bq --format=csv or Export-Csv"
 _COLUMNS = "has columns. Give --column a name or number, and --separator if they are not found"
 # Signs, in most of the would-be keys, that they are not keys.
-_RULE = {r"[ |+:\t]*[-=─-╿]{2}[-= |+:\t─-╿]*$": f"is the rule of a table drawn for a screen. {_EXPORT}"}
-_ROUNDED = {r"\d[.,]\d+E\+\d\d$": "is a number that a spreadsheet has rounded. Export the keys as text"}
+_DRAWN = f"is the rule of a table drawn for a screen. {_EXPORT}"
+_TOP_RULE = {r"┌─|-\[ RECORD \d|\*+ \d+\. row \*": _DRAWN}
+_RULE = {r"[ |+:\t]*[-=─-╿]{2}[-= |+:\t─-╿]*$": _DRAWN} | _TOP_RULE
+_ROUNDED = {r"(\d[.,]\d+E\+\d\d|-?\d+\.0)$": "is an id that was rounded or made a float. Export it as text"}
 _LABEL = r"(?:(?:Create|LogAppend)Time|Partition|Offset|Epoch|Delivery):\d+|NO_TIMESTAMP|NO_HEADERS"
 _HEADERS = {".*NO_HEADERS": "has headers, which hold the separator. Print without them, or with tabs"}
-_ESCAPED = {r".*\\\\": "may be escaped, as by COPY or mysql --batch. Export CSV"}
+_ESCAPED = {r"(?!\{)[^\\]+\\\\": "may be escaped, as by COPY or mysql --batch. Export CSV"}
+_COUNTED = "has a count, as from uniq -c. Give --column 2 --count-column 1"
 _PADDED = {
-    r" +\d+[ \t][^|]*$": "has a count, as from uniq -c. Give --column 2 --count-column 1",
+    r" +\d+[ \t][^|]*$": _COUNTED,
     r"\s|.*\s$": f"is padded. Trim it, or give the whole --separator. {_EXPORT}",
 }
 _LABELLED = "has a label of the console consumer. Give --column the key's number, counting the labels"
 _LINES = {
     r'.*([\t,;|\x01]|\{\s*")|\s*"[^"]*": |.*\S  +\S': _COLUMNS,
-    r'".*"$': "is quoted. Give --column NAME or 1",
+    r"(1\d{12}|\d{4}-\d\d-\d\dT[\d:.+Z-]+) \S": _COLUMNS,  # a timestamp in front
+    r"'.*'$|\w+ [=:] ": f"is written for SQL or a screen. {_EXPORT}",
 }
+_QUOTED = {r'".*"$': "is quoted. Give --column NAME or 1"}
 
 
 class Layout(NamedTuple):
@@ -47,9 +52,11 @@ class Head:
         self._texts = [line.rstrip("\r\n") for line in lines if line.strip()]
 
     def one_key_a_line(self) -> Layout:
-        self._doubt(self._texts[:4], _RULE, share=0)
+        self._doubt(self._texts[:10], _RULE, share=0)
         self._doubt(self._texts, _ROUNDED | {_LABEL: _LABELLED} | _PADDED | _LINES)
-        self._doubt(self._texts[:1], {r".*\S\t+\S": _COLUMNS})  # as a value may take many lines
+        self._doubt(self._texts, _QUOTED, share=0.6 * self._is_named_table)  # CSV quotes only some cells
+        self._doubt(self._texts, _ESCAPED, share=0)
+        self._doubt(self._texts[:1], {r".*\S\t+\S|\{$": _COLUMNS})  # as a value may take many lines
         words = [re.sub(r"^\d+ | \d+$", "", text, count=1) for text in self._texts]
         if len(set(words)) == len(words) > 2:  # as in counted keys, and unlike `order 1` and `order 2`
             self._doubt(self._texts, {r"(\S+ \d+|\d+ \S+)$": _COLUMNS})
@@ -59,6 +66,7 @@ class Head:
 
     def with_header(self, column: str) -> Layout:
         """The header is the first row that has the column and is as wide as the record under it."""
+        self._doubt(self._texts[:1], _TOP_RULE)
         separators = [self._separator] if self._separator else _SEPARATORS
         found: list[tuple[tuple[bool, bool, bool, int], Layout, int]] = []
         for separator in separators:
@@ -83,12 +91,16 @@ class Head:
             raise ValueError(f"columns may be separated by {tied[0]!r} or {tied[1]!r}. Give --separator")
         records = [row for number, row in _rows(self._lines, best.separator).items() if number > best.skipped]
         self._doubt([best.separator.join(row) for row in records[:1]], _RULE)
-        self._doubt([row[at] for row in records if row[at:]], _ROUNDED)
+        self._doubt([row[at] for row in records if any(row[at : at + 1])], _ROUNDED)
+        if best.separator == " " and len({len(row) for row in (best.names, *records)}) > 1:
+            self._doubt([" ".join(best.names)], {".*  ": f"is lined up for a screen. {_EXPORT}"})
         return best._replace(is_quoted=not (self._verbatim and best.separator == "\t"))
 
     def by_number(self, column: int, is_counted: bool) -> Layout:
         is_uniq = all(re.match(_UNIQ_C, text) and " | " not in text for text in self._texts)
         if is_uniq and column == 2 and (self._texts[0][0] == " " or (is_counted and not self._separator)):
+            self._doubt([] if is_counted else self._texts, {"": _COUNTED})
+            self._doubt(self._texts, {r" *\d+ .*\t": "has columns after its count. Count only the keys"})
             return Layout(["1", "2"], pattern=_UNIQ_C)
         # Separators within a key or a value of JSON do not count. CSV has its quotes doubled.
         bare = [re.sub(r'(?=\{\s*"[^"])' + _JSON_OBJECT, "{}", line) for line in self._lines]
@@ -102,7 +114,7 @@ class Head:
         rows, mark = list(_rows(bare, separator).values()), re.escape(separator)
         is_found = bool(self._separator) or separator in (*even, "\t")
         names = [str(at + 1) for at in range(max(map(len, rows)) if is_found else 1)]
-        self._doubt(self._texts[:4], _RULE, share=0)
+        self._doubt(self._texts[:10], _RULE, share=0)
         if len(names) == 1:
             marks = "\t,;|" if self._is_named_table else "\t,;| :="
             self._doubt(self._texts, _PADDED | {f'[^"].*[{marks}]': _COLUMNS})
@@ -119,14 +131,17 @@ class Head:
         return Layout(names, pattern=f"^{mark.join([f'({_JSON_OBJECT}|.*?)'] * len(names))}(?:{mark}|$)")
 
     def _doubt_cells(self, rows: list[list[str]], at: int, separator: str, is_counted: bool) -> None:
-        keys = [row[at] for row in rows if row[at:]]
+        keys = [row[at] for row in rows if any(row[at : at + 1])]
         self._doubt(self._texts if separator == " " and rows[0][0] == "" else keys, _PADDED | _ROUNDED)
         ends = [separator.join(row[: at + 1]) for row in rows]
         self._doubt(ends, {rf"(.*\W)?(CreateTime|{_LABEL})$": _LABELLED}, share=0)
         self._doubt(self._texts if separator in ",:" else [], _HEADERS, share=0)
-        self._doubt(keys if separator == "\t" and is_counted else [], _ESCAPED, share=0)
+        self._doubt(keys if separator == "\t" or not rows[0][1:] else [], _ESCAPED, share=0)
         if not (self._separator or is_counted or separator == "\t" or self._texts[0][0] == '"'):
-            self._doubt(keys, {".*[;|:]": "may be several columns. Give the --separator"})
+            several = "may be several columns. Give the --separator"
+            self._doubt(keys, {".*([;|:=#>~^]| - )": several})
+            # A comma with a space after it is more likely to be in a value's prose.
+            self._doubt(self._texts if separator == "," else [], {"[^,]*[- ][^,]*, ": several})
         for first, *below in zip(*rows, strict=False):
             if below[1:] and all(map(str.isdecimal, below)):
                 self._doubt([first], {r"(?i)(?!null)[a-z_ (*)]+$": "may be a header. Give --column a name"})

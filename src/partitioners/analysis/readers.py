@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import shlex
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -20,10 +21,11 @@ from partitioners.settings.values import quote
 Query = tuple[list[str], str]
 _LONGEST_LINE = 2_000_000
 _HEAD_ROWS = 200
-_BOMS = {b"\xff\xfe\0\0": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb\xbf": "utf-8"}
-# What psql, sqlcmd, the console consumer and kcat print beside their records.
+_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+# What SQL shells, the console consumer and kcat print beside their records.
 _REMARK = re.compile(
-    r"\(\d+ rows?( affected)?\)\s*$|Processed a total of \d+ mes|% (Reached end|Auto-select)"
+    r"(\(\d+ rows?( affected)?\)|\d+ rows? selected\.|\\\.)\s*$"
+    r"|Processed a total of \d+ mes|% (Reached end|Auto-select)|\[[-\d]{10} [\d:,]{12}\] [A-Z]{4,5} "
 )
 # DuckDB always has a separator and a null marker, so this is one that text does not hold.
 _NEVER = "\x1f\x1e\x1f\x1e"
@@ -40,6 +42,7 @@ class File:
     null: str | None = None
     sheet: str | None = None
     verbatim: bool = False
+    decimal_mark: str | None = None
     last_line: str = field(default="", init=False)
     may_have_total: bool = field(default=True, init=False)
 
@@ -65,7 +68,7 @@ class File:
         is_named = self.column and not self.column.strip().isdecimal()
         text = "".join(head).strip()
         is_closed = self.last_line.endswith("]") and not re.match(r".*\].*\n", text)
-        is_array = re.match(r'\[\s*["\d[{]', text) and is_closed and not self.verbatim
+        is_array = re.match(r'\[\s*(["[{]|-?\d|null)', text) and is_closed and not self.verbatim
         if is_array or (is_named and re.match(r'[\s[]*\{\s*["}]', text)):
             return self._json()
         return self._text(head, is_named_table=bool(re.search(r"(?i)\.[ct]sv(\.gz)?$", given.name)))
@@ -73,9 +76,8 @@ class File:
     def _decode(self) -> list[str]:
         """Leave UTF-8 with one kind of line ending and no remarks, and return its first lines."""
         start = _bytes(self._path)
-        encoding = next(
-            (name for bom, name in _BOMS.items() if start.startswith(bom)), self.encoding or "utf-8"
-        )
+        marked = (name[:6] for name in _MARKED if start.startswith("\ufeff".encode(name)))
+        encoding = next(marked, self.encoding or "utf-8")
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         with self._path.open(encoding=encoding, newline="") as text:
             head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_ROWS))
@@ -87,7 +89,7 @@ class File:
         self.last_line = tail.rstrip(",;\t\r\n ").rpartition("\n")[2]
         is_mixed = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) > 1
         is_marked_json = start[:4] in (b"\xef\xbb\xbf{", b"\xef\xbb\xbf[")  # which DuckDB refuses
-        has_remark = _REMARK.match(head[0]) or _REMARK.match(self.last_line)
+        has_remark = any(map(_REMARK.match, [*head, self.last_line]))
         if encoding == "utf-8-sig" and not (is_mixed or is_marked_json or has_remark):
             return head
         with self._path.open(encoding=encoding) as text, self._rewrite() as copy:
@@ -121,8 +123,9 @@ class File:
         )
         skip = f"NOT regexp_matches(concat({', '.join(raw)}), '\\S')"
         if skipped and names[1:]:  # the header again, in files that were joined
-            skip += f" OR (t0 = {literal(names[0])} AND t1 = {literal(names[1])})"
-        skip = f"({key} IS NULL OR {key} < '!' OR {key} = {literal(names[positions[0]])}) AND ({skip})"
+            skip += f" OR (ltrim(t0, '\ufeff') = {literal(names[0])} AND t1 = {literal(names[1])})"
+        header = literal(names[positions[0]])
+        skip = f"({key} IS NULL OR {key} < '!' OR ends_with({key}, {header})) AND ({skip})"
         misfit = f"t{max(positions)} IS NULL OR {raw[-1]} <> ''" if is_quoted else f"{raw[-1]} IS NULL"
         misfit = f"NOT regexp_matches(t0, {literal(pattern)})" if pattern else misfit
         problem = f"does not have {len(names)} columns. Remove it, quote its cells, or export only the keys"
@@ -134,19 +137,18 @@ class File:
         options += f", skip={skipped}, columns={dict.fromkeys(raw, 'VARCHAR')}"
         check = f"CASE WHEN {skip} THEN false WHEN {misfit} THEN {refusal(row, problem)} ELSE true END"
         is_printed = names[1:] and not skipped and not (is_quoted and self.count_column)
-        doubtful = ["null", "NULL"] if is_printed else ["NULL"] * (separator == "\t")
-        return [
-            self._key(cells[0], doubtful),
-            *cells[1:],
-        ], f"read_csv({self._name()}, {options}) WHERE {check}"
+        doubtful = ["null", "NULL"] if is_printed else ["NULL"] if separator in "\t" else ["(blank)"]
+        cells[0] = self._key(cells[0], doubtful)
+        return cells, f"read_csv({self._name()}, {options}) WHERE {check}"
 
     def _key(self, cell: str, doubtful: list[str]) -> str:
         """`doubtful` has the words that tools print for a null in such a file."""
         if self.null is not None or self.verbatim:
-            return f"nullif(nullif({cell}, ''), {literal(self.null or '')})"
+            return f"nullif({cell}, '')"
         cure = "may mean no key. If so give --null {}, and if it is a key give --null ''"
         asked = "".join(
-            f"WHEN {cell} = '{word}' THEN {refusal(cell, cure.format(word))} " for word in doubtful
+            f"WHEN {cell} = '{word}' THEN {refusal(cell, cure.format(shlex.quote(word)))} "
+            for word in doubtful
         )
         return f"CASE {asked}WHEN {cell} = '' OR {cell} = '\\N' THEN NULL ELSE {cell} END"
 
@@ -154,6 +156,12 @@ class File:
         table = f"read_json_objects({self._name()}, format='auto')"
         sample = self.database.rows(f"SELECT json FROM {table} LIMIT {_HEAD_ROWS}")
         pointers = dict(each for (record,) in sample for each in _fields(json.loads(record))) or {"$": "1"}
+        if self.column and layouts.position_of(self.column, pointers.values()) is None:
+            # The field may be in none of the first records, so look at one record of each shape.
+            shapes = self.database.rows(
+                f"SELECT any_value(json) FROM {table} GROUP BY json_keys(json) LIMIT 1000"
+            )
+            pointers |= dict(each for (record,) in shapes for each in _fields(json.loads(record)))
         found = [list(pointers)[at] for at in self._positions(list(pointers.values()))]
         key, *count = (f"(json -> {literal(pointer)})" for pointer in found)
         key = f"if(json_type({key}) IN ('DOUBLE', 'OBJECT', 'ARRAY'), {refusal(key, _INEXACT)}, {key})"
@@ -171,6 +179,7 @@ class File:
             ]
         found = [fields[at] for at in self._positions([".".join(path) for path, _ in fields])]
         key, *count = (".".join('"' + name.replace('"', '""') + '"' for name in path) for path, _ in found)
+        self.decimal_mark = self.decimal_mark if found[-1][1].id == "varchar" else "."
         if (kind := found[0][1]).id == "decimal":
             key = f"if({key} % 1 <> 0, {refusal(key, _INEXACT)}, split_part({key}::VARCHAR, '.', 1))"
         elif not re.fullmatch(r"VARCHAR|BLOB|UUID|U?(TINY|SMALL|BIG)?INT(EGER)?", str(kind)):
@@ -180,12 +189,16 @@ class File:
         return [key if kind.id == "blob" else f"{key}::VARCHAR", *(f"{c}::VARCHAR" for c in count)], table
 
     def _workbook(self) -> Query:
-        from partitioners.analysis.workbooks import INEXACT, write_sheet
+        from partitioners.analysis.workbooks import INEXACT, MERGED, write_sheet
 
         with self._path.open("rb") as workbook, self._rewrite() as text:
             write_sheet(workbook, text, self.sheet, self.column or "")
         self.separator = ","
         (key, *count), table = self._text(self._decode(), is_named_table=True)
+        merged = (
+            "error('some keys are merged cells. Unmerge and fill them, or give pandas merge_cells=False')"
+        )
+        key = f"if({key} = '{MERGED}', {merged}, {key})"
         return [f"if({key} ^@ '{INEXACT}', {refusal(f'({key})[2:]', _INEXACT)}, {key})", *count], table
 
     def _positions(self, names: list[str]) -> list[int]:

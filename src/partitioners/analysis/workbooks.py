@@ -1,17 +1,21 @@
 """Writes an Excel sheet as CSV, so that its title, header and total are treated as they are there."""
 
 import csv
+import re
 import warnings
 import zipfile
 from itertools import chain, islice
 from typing import IO, Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
 from partitioners.settings.values import quote
 
 #: Begins a date, a fraction or an error, which may be in any column but that of the keys.
 INEXACT = "\x1e"
+#: Stands in the second row of a merged cell, which would otherwise read as empty.
+MERGED = INEXACT + "merged"
 _MOST_MIB = 256
 _MOST_COLUMNS = 1000
 
@@ -34,8 +38,13 @@ def write_sheet(workbook: IO[bytes], text: IO[str], name: str | None, column: st
             raise ValueError(
                 f"the sheet has over {_MOST_COLUMNS:,} columns, which is the limit. Save it as CSV"
             )
-        rows = book[titles[0]].iter_rows(max_row=1 << 20, max_col=width)
-        csv.writer(text, lineterminator="\n").writerows(map(_shown, row) for row in rows)
+        with book[titles[0]]._get_source() as xml:  # openpyxl tells of merged cells only if it loads all
+            spans = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(?!\2")\d+"', xml.read())
+        merged = {(int(top) + 1, column_index_from_string(left.decode())) for left, top in spans}
+        csv.writer(text, lineterminator="\n").writerows(
+            (MERGED if (number, at) in merged else _shown(cell) for at, cell in enumerate(row, 1))
+            for number, row in enumerate(book[titles[0]].iter_rows(max_row=1 << 20, max_col=width), 1)
+        )
 
 
 def _fold(name: object) -> str:
