@@ -154,3 +154,29 @@ def test_a_function_of_your_own_sees_every_row_of_a_dictionary():
     own = create(lambda key, partitions: seen.append(key) or 0)
     own.partition_many(pa.array(["a", "b", "a"] * 2).dictionary_encode(), 3)
     assert seen == [b"a", b"b", b"a"] * 2
+
+
+@pytest.mark.parametrize("form", ["list", "object", "category"])
+def test_a_subclass_of_str_is_placed_by_its_text(form):
+    class Shouted(str):
+        def encode(self):
+            return self.upper().encode()
+
+    keys, java = [Shouted("acme")] * 3, create("java")
+    column = pd.Series(pd.Categorical.from_codes([0] * 3, pd.Index(keys[:1], dtype=object)))
+    found = java.partition_many(column if form == "category" else FORMS[form](keys), 1000)
+    assert set(found) == {java.partition("acme", 1000)} != {java.partition("ACME", 1000)}
+
+
+@pytest.mark.parametrize(
+    ("column", "key_type", "error"),
+    [
+        (pd.MultiIndex.from_arrays([["a"], ["b"]]), None, "one column"),
+        (pa.RunEndEncodedArray.from_arrays([2], ["a"]), None, "run-end"),
+        (pa.array(pd.Series(pd.period_range("2020", periods=2))), "int64", "extension type"),
+        (pl.Series([1], dtype=pl.Int128), "int64", "128-bit"),
+    ],
+)
+def test_a_column_that_only_resembles_keys_is_refused_by_name(column, key_type, error):
+    with pytest.raises(TypeError, match=error):
+        create("java").partition_many(column, 12, key_type=key_type)

@@ -12,6 +12,7 @@ cdef dict TYPE_NAMES = {
     **dict.fromkeys("cCsSiIlL", "integers"), **dict.fromkeys("efgd", "decimals"),
     "b": "booleans", "t": "times", "+": "nested values", "w": "UUIDs or another extension type",
     **dict.fromkeys("uUzZv", "strings"),
+    "+r": "run-end encoded values", "_pli128": "128-bit numbers", "_plu128": "128-bit numbers",
 }
 cdef dict TICKS_PER_SECOND = {
     **dict.fromkeys("cCsSiIlL", 1000), "tss": 1, "tsm": 10**3, "tsu": 10**6, "tsn": 10**9,
@@ -23,6 +24,10 @@ cdef str NOT_TEXT = (
     "'int16' or 'text'. Else cast numbers to text if the topic's keys are text, or pass the values "
     "through partitioners.keys, as in map(keys.uuid, values)"
 )
+
+
+cdef str name_of(str kind):
+    return TYPE_NAMES.get(kind) or TYPE_NAMES.get(kind[0], kind)
 
 
 cdef bint is_extension(const char* metadata) except -1:
@@ -67,12 +72,15 @@ cdef Column numbers_for(const Schema* schema, bint are_times) except *:
     refusal = not_times if are_times else not_integers
     if schema.dictionary != NULL:
         raise refusal("a dictionary")
+    # Such as periods and booleans, whose integers stand for something else.
+    if not are_times and is_extension(schema.metadata):
+        raise refusal("an extension type")
     if kind in TICKS_PER_SECOND and (are_times or kind[0] != "t"):
         column.index_format = c"l" if kind[0] == "t" else schema.format[0]
         column.ticks_per_second = TICKS_PER_SECOND[kind]
     elif kind != "n":
         is_other_time = are_times and kind[0] == "t"
-        raise refusal("days, hours or durations" if is_other_time else TYPE_NAMES.get(kind[0], kind))
+        raise refusal("days, hours or durations" if is_other_time else name_of(kind))
     return column
 
 
@@ -92,7 +100,7 @@ cdef Column column_for(const Schema* schema, what) except *:
         kind, _, width = kind.partition(":")
     # Fixed-size extensions, such as arrow.uuid, hold other bytes than a serializer would write.
     if kind not in FORMS or (kind == "w" and is_extension(schema.metadata)):
-        raise not_strings(what, TYPE_NAMES.get(kind[0], kind))
+        raise not_strings(what, name_of(kind))
     column.strings.form, column.strings.width = FORMS[kind], int(width or 0)
     return column
 

@@ -31,6 +31,9 @@ class _Traits:
         self.has_dimensions = hasattr(kind, "ndim")
         self.is_pandas = hasattr(kind, "isna") and hasattr(kind, "to_numpy")
         self.is_array = self.is_pandas or hasattr(kind, "__array_interface__")
+        # A subclass may mask items, or read them in its own way.
+        self.is_plain_array = (kind.__module__, kind.__name__) == ("numpy", "ndarray")
+        self.has_levels = self.is_pandas and hasattr(kind, "levels")
         self.is_polars = kind.__module__.startswith("polars")
         self.can_validate = kind.__module__.startswith("pyarrow") and hasattr(kind, "validate")
 
@@ -46,7 +49,7 @@ def check_shape(column: Any, what: str) -> None:
             f"expected a column of {what}, not one {type(column).__name__}: put this one in a list, "
             "once for each row"
         )
-    if traits.has_dimensions and column.ndim != 1:
+    if traits.has_levels or (traits.has_dimensions and column.ndim != 1):
         raise arrow.not_one_column(what)
 
 
@@ -113,7 +116,7 @@ def integer_chunks(column: Any, width: int) -> Iterable[arrow.Chunk] | None:
 
 def padded_chunks(column: Any) -> Iterable[arrow.Chunk] | None:
     """Open a NumPy array of the type S or U as keys. Return None for any other column."""
-    if type(column).__name__ != "ndarray" or column.dtype.kind not in "SU" or not column.itemsize:
+    if not _traits_of(type(column)).is_plain_array or column.dtype.kind not in "SU" or not column.itemsize:
         return None
     return map(_padded, slices(column, -(-_CACHED_BYTES // column.itemsize)))
 
@@ -153,7 +156,7 @@ def object_array(column: Any) -> Any:
         held = getattr(column, "array", column)
         if isinstance(held, sys.modules["pandas"].arrays.NumpyExtensionArray):
             column = sys.modules["numpy"].asarray(held)
-    is_plain = type(column).__name__ == "ndarray"  # a subclass may mask items
+    is_plain = _traits_of(type(column)).is_plain_array
     return column if is_plain and column.dtype.kind == "O" and column.flags.c_contiguous else None
 
 
@@ -186,7 +189,7 @@ def _categories(column: Any, what: str) -> list[arrow.Chunk] | None:
     opened = list(chunks(names, what) or ())
     if len(opened) != 1:
         try:
-            opened = [arrays.packed(n.encode() if isinstance(n, str) else n for n in names.tolist())]
+            opened = [arrays.packed(str.encode(n) if isinstance(n, str) else n for n in names.tolist())]
         except (TypeError, UnicodeEncodeError):
             return None
     return [arrays.categories(sys.modules["numpy"].require(held.codes, None, "CA"), opened[0])]
