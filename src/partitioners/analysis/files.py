@@ -89,7 +89,8 @@ def _whole(cell: str, sign: str) -> str:
 def _number(mark: str) -> str:
     """The count where `mark` is the decimal mark, or null if it is not written so."""
     group = f"[{',.'.replace(mark, '')} '\u2019\u00a0\u202f]"
-    form = rf" *\+?(\d+|[1-9]\d?\d?({group}\d\d\d?)*{group}\d\d\d)([{mark}]\d+)?([eE][+-]?\d+)? *"
+    grouped, fraction = rf"[1-9]\d?\d?({group}\d\d\d?)*{group}\d\d\d", rf"([{mark}]\d+)?"
+    form = rf" *\+?(\d+{fraction}([eE][+-]?\d+)?|{grouped}{fraction}) *"
     plain = f"replace(regexp_replace(c1, {literal(group)}, '', 'g'), ',', '.')"
     return f"if(regexp_full_match(c1, {literal(form)}), try_cast({plain} AS DECIMAL(38, 18)), NULL)"
 

@@ -221,7 +221,7 @@ class File:
 
 def refusal(cell: str, problem: str) -> str:
     """Return an expression that stops the query, and shows the cell."""
-    return f"error(concat('\"', left(({cell})::VARCHAR, 60), '\" ', {literal(problem)}))"
+    return f"error(concat('\"', left(ltrim(({cell})::VARCHAR, chr(30)), 60), '\" ', {literal(problem)}))"
 
 
 def _fields(value: Any, pointer: str = "", parent: str = "") -> Iterator[tuple[str, str]]:
