@@ -219,6 +219,7 @@ def _plan(driver: Driver, change: cutting.Change, warnings: list[str], *, force:
     old, new = driver.homes = Homes(cut.placement, topic), Homes(change.new, topic)
     sample, roster = _recent(driver), Roster()
     driver.run(roster.open())
+    warnings += roster.warnings
     with _unless(force, warnings):
         evidence.check_placeable(sample.records, old, new)
     with _unless(change.ignore_unleased, warnings):

@@ -85,6 +85,7 @@ def show(topic: str, settings: Mapping[str, Any]) -> Status:
         except KafkaException as error:
             groups = []
             warnings.append(f"The groups cannot be read: {error.args[0].str()}.")
+        producers, passed_over = _producers(driver, changes.open, now_ms)
         return Status(
             topic=topic,
             partitions=count,
@@ -93,9 +94,9 @@ def show(topic: str, settings: Mapping[str, Any]) -> Status:
             cut=cut.offset,
             history=[event for event in events if event.status != "open"],
             open=events[-1] if changes.open else None,
-            producers=_producers(driver, changes.open, now_ms),
+            producers=producers,
             groups=groups,
-            warnings=warnings,
+            warnings=warnings + passed_over,
         )
 
 
@@ -133,9 +134,10 @@ def _events(entries: Sequence[Entry], now_ms: int) -> list[Event]:
     return events
 
 
-def _producers(driver: Driver, proposal: Propose | None, now_ms: int) -> list[LiveProducer]:
+def _producers(driver: Driver, proposal: Propose | None, now_ms: int) -> tuple[list[LiveProducer], list[str]]:
+    warnings: list[str] = []
     records = driver.ask(ReadLog(LEASES, driver.ask(FindLeases(now_ms - OLDEST_MS))))
-    latest = {lease.producer: (record.at_ms, lease) for record, lease in leases_in(records)}
+    latest = {lease.producer: (record.at_ms, lease) for record, lease in leases_in(records, warnings)}
     found = [
         LiveProducer(
             lease.name,
@@ -148,7 +150,7 @@ def _producers(driver: Driver, proposal: Propose | None, now_ms: int) -> list[Li
         for at_ms, lease in latest.values()
         if lease.length_ms and at_ms + lease.length_ms > now_ms
     ]
-    return sorted(found, key=lambda producer: producer.name)
+    return sorted(found, key=lambda producer: producer.name), warnings
 
 
 def _groups(driver: Driver, cut: Cut, proposal: Propose | None) -> list[ReadingGroup]:

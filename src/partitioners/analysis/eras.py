@@ -14,7 +14,6 @@ from partitioners.analysis.where import record_home
 from partitioners.cluster import logs, topics
 from partitioners.cluster.side import SideClient, required
 from partitioners.errors import ConfigError
-from partitioners.moves import forms
 from partitioners.moves.changes import CHANGES, Changes, Cut, placement_topic
 from partitioners.strategies.native import Strategy
 
@@ -37,11 +36,11 @@ class Era:
 
     @cached_property
     def strategy(self) -> Strategy:
+        placement = self.cut.placement
         try:
-            return self.cut.placement.build(self._topic)
+            return placement.build(self._topic)
         except ConfigError as error:
-            where = f"offset {self.cut.offset} of {placement_topic(self._topic)!r}"
-            raise ConfigError(f"the rule at {where} cannot be built here: {error}") from error
+            raise self.cut.unbuildable(error) from error
 
     def home(self, record: Message, partitions: int | None = None) -> int | None:
         return record_home(self.strategy, record, partitions or self.cut.placement.partitions)
@@ -72,10 +71,7 @@ class History:
         records = logs.read(side, log, CHANGES) if len(log) <= _LONGEST_TOPIC else []
         if records is None:
             return cls(topic, "forbidden")
-        try:
-            cuts = [entry for entry in Changes().read(records) if isinstance(entry, Cut)]
-        except forms.TooNew as error:
-            raise ValueError(f"an entry of {log!r} cannot be read: {error}") from None
+        cuts = [entry for entry in Changes().read(records) if isinstance(entry, Cut)]
         if not cuts:
             return cls(topic, "none")
         described = required(topics.describe(side, [topic])).get(topic)

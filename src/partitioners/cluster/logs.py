@@ -19,10 +19,17 @@ class Record(NamedTuple):
     offset: int
     at_ms: int
     value: bytes
+    topic: str = ""
+    partition: int = 0
+
+    @property
+    def where(self) -> str:
+        return f"offset {self.offset} of {self.topic} [{self.partition}]"
 
     @classmethod
     def of(cls, message: Message) -> "Record":
-        return cls(message.offset() or 0, message.timestamp()[1], message.value() or b"")
+        place = message.topic() or "", message.partition() or 0
+        return cls(message.offset() or 0, message.timestamp()[1], message.value() or b"", *place)
 
 
 def read(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from partitioners.consumer.consumer import OrderedConsumer
 from partitioners.consumer.decoding import RegistryUnavailable
 from partitioners.consumer.errors import (
+    CheckpointIgnored,
     FenceIgnored,
     FenceUnreadable,
     HandlerCancelled,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from partitioners.consumer.sql import SqlStore as SqlStore
 
 __all__ = [
+    "CheckpointIgnored",
     "FenceIgnored",
     "FenceUnreadable",
     "HandlerCancelled",

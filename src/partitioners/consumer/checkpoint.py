@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
+from partitioners.moves.forms import LAST_OFFSET, MOST_PARTITIONS, Malformed
+
 _FORMAT = re.compile(r"kp1:(\d{1,19}):(\d{1,10}):(\d{1,12}):(\d{1,19}):([bd])([A-Za-z0-9+/=]*)")
 
 
@@ -46,21 +48,32 @@ class Checkpoint:
 
     @classmethod
     def decode(cls, offset: int, metadata: str | None) -> "Checkpoint":
-        """Metadata that is not ours, or not for this offset, is ignored: that can only repeat records."""
-        match = _FORMAT.fullmatch(metadata or "")
-        if not match or int(match[1]) != offset:
+        """Metadata that is damaged is ignored: that can only repeat records."""
+        try:
+            return cls.parse(offset, metadata)
+        except Malformed:
             return cls(offset)
+
+    @classmethod
+    def parse(cls, offset: int, metadata: str | None) -> "Checkpoint":
+        """Metadata that is not ours, or not for this offset, is ignored. Other faults raise `Malformed`."""
+        if not (metadata or "").startswith(f"kp1:{offset}:"):
+            return cls(offset)
+        if not (match := _FORMAT.fullmatch(metadata or "")):
+            raise Malformed("it is not in the form of a checkpoint")
         first_count, settles_at, span = map(int, match.group(2, 3, 4))
+        if first_count > MOST_PARTITIONS or (span and offset + span > LAST_OFFSET):
+            raise Malformed("it has a count or an offset that no topic has")
         try:
             payload = base64.b64decode(match[6], validate=True)
         except ValueError:
-            return cls(offset)
+            raise Malformed("its offsets are not base64") from None
         if match[5] == "b":
             unfinished = [offset + at for at in range(8 * len(payload)) if payload[at // 8] >> at % 8 & 1]
         else:
             unfinished = list(accumulate(_varints(payload), initial=offset)) if span else []
         if span and not (unfinished and unfinished[0] == offset and unfinished[-1] < offset + span):
-            return cls(offset)
+            raise Malformed("its offsets do not fit its span")
         return cls(offset + span, tuple(unfinished) if span else (), first_count, settles_at)
 
 
@@ -72,6 +85,8 @@ def _varints(data: bytes) -> Iterator[int]:
     number = shift = 0
     for byte in data:
         number, shift = number | (byte & 127) << shift, shift + 7
+        if shift > 63 or (byte < 128 and not number):
+            raise Malformed("a step between its offsets is zero, or too long")
         if byte < 128:
             yield number
             number = shift = 0

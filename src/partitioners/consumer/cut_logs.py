@@ -69,7 +69,7 @@ class CutLogs:
             for record in records or ():
                 log.cuts += [entry for entry in log.changes.read([record]) if isinstance(entry, Cut)]
         except TooNew as error:
-            problem = f"an entry of the topic {name!r} cannot be read: {error}"
+            problem = str(error)
             if not log.is_too_new:
                 logger.warning("%s. Until then, only headers show its later cuts", problem)
             log.is_too_new = True

@@ -47,20 +47,31 @@ class LogCut(Exception):
         )
 
 
-class _AboutFence(Exception):
+class _AboutOffset(Exception):
     def __init__(self, topic: str, partition: int, offset: int, problem: str) -> None:
         super().__init__(topic, partition, offset, problem)
         self.topic, self.partition, self.offset, self.problem = topic, partition, offset, problem
 
 
-class FenceIgnored(_AboutFence):
+class CheckpointIgnored(_AboutOffset):
+    """A commit's metadata is damaged, so only its offset counts. It is reported, not raised."""
+
+    def __str__(self) -> str:
+        return (
+            f"the metadata of the commit at offset {self.offset} of {self.topic} [{self.partition}] is "
+            f"ignored, since {self.problem}. Later records that were done may be handled again, and the "
+            "next commit replaces it"
+        )
+
+
+class FenceIgnored(_AboutOffset):
     """All or part of a fence could never be met, and holds nothing back. It is reported, not raised."""
 
     def __str__(self) -> str:
         return f"the fence at offset {self.offset} of {self.topic} [{self.partition}] {self.problem}"
 
 
-class FenceUnreadable(_AboutFence):
+class FenceUnreadable(_AboutOffset):
     """What a fence waits for cannot be learned, so its partition stops there. `until_end` raises it."""
 
     def __str__(self) -> str:

@@ -140,7 +140,12 @@ class Gatekeeper:
             self._options.report(FenceIgnored(*partition.place, offset, problem))
         except TooNew as error:
             self._block(partition, offset)
-            self._report_unreadable(partition, offset, str(error))
+            problem = (
+                f"{error}. If no later release wrote it, stop the group and leave the record out: "
+                f"partitioners offsets {topic.name} --group {self._options.group!r} "
+                f"--partition {partition.number} --skip {offset}{' --store URL' * bool(self._options.store)}"
+            )
+            self._report_unreadable(partition, offset, problem)
         else:
             if fence.is_about(topic.name, topic.topic_id):
                 self._obey(topic, partition, offset, fence, header)

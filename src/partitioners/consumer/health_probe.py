@@ -12,6 +12,11 @@ from partitioners.cluster.side import SideClient
 from partitioners.errors import MetadataError
 
 _TIMEOUT = 2.0
+# POSIX's classes, as far as a topic's name can have their characters.
+_CLASSES = {"alpha": "a-zA-Z", "alnum": "a-zA-Z0-9", "digit": "0-9", "lower": "a-z", "upper": "A-Z"}
+_CLASSES |= {"xdigit": "0-9a-fA-F", "punct": r"._\-", "graph": "!-~", "print": " -~"}
+# What Python reads otherwise than POSIX does: a nested bracket or a doubled sign in a set, or a word's edge.
+_DIFFERS = re.compile(r"\[\^?\]?[^]]*?(\[|--|&&|\|\||~~)|\\[<>`']")
 
 
 class Probe:
@@ -70,7 +75,11 @@ def _is_missing(side: SideClient, topic: str) -> bool:
 
 
 def _may_match(pattern: str, names: Collection[str]) -> bool:
+    """`pattern` is librdkafka's. Where Python cannot stand in for that, no topic is said to be missing."""
+    pattern = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], found[0]), pattern)
+    if _DIFFERS.search(pattern):
+        return True
     try:
-        return any(re.match(pattern, name) for name in names)
+        return any(re.search(pattern, name) for name in names)
     except re.error:  # it is not in Python's syntax
         return True

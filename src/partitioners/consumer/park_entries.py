@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -129,6 +130,13 @@ def entry_in(group: str, message: Message) -> Entry | None:
         raise Malformed("its 'timestamp_type' is not known")
     if isinstance(entry, Parked) and entry.leader_epoch > INT32_MAX:
         raise Malformed("its 'leader_epoch' is too large")
+    if isinstance(entry, Parked) and entry.offset >= forms.LAST_OFFSET:
+        raise Malformed("its 'offset' is too large")
+    if isinstance(entry, Turn) and entry.serial >= forms.LAST_OFFSET:
+        raise Malformed("its 'serial' is too large")
+    # A scan would seek there again and again.
+    if isinstance(entry, Progress) and max(entry.anchor, entry.head) > (message.offset() or math.inf):
+        raise Malformed("it points to a later entry")
     return entry
 
 
@@ -169,4 +177,6 @@ def _source(form: Form) -> Source:
         lane = base64.b64decode(form.text("lane"), validate=True) if "lane" in form else None
     except ValueError:
         raise Malformed("its 'lane' is not base64") from None
-    return Source(form.text("topic"), form.number("partition", most=INT32_MAX), lane)
+    if not ((topic := form.text("topic")).isascii() and topic.isprintable()):
+        raise Malformed("its 'topic' is not the name of one")
+    return Source(topic, form.number("partition", most=INT32_MAX), lane)

@@ -141,6 +141,8 @@ class Ledger:
                 tenure = read_members(Tenure, form)
                 ledger.tenures[tenure.source.place] = tenure
             elif (stay := read_members(Stay, form)).source not in ledger.stays:
+                if max(stay.anchor, stay.head, stay.last) > upto:
+                    raise forms.Malformed("it points to a later entry")
                 ledger._add(stay)
         return ledger
 

@@ -4,7 +4,7 @@ import re
 
 from partitioners.cluster.offsets import Position
 
-_OURS = re.compile(r"kp1:(?P<offset>\d+):\d+:(?P<settles_at>\d+):")
+_OURS = re.compile(r"kp1:(?P<offset>\d{1,20}):\d+:(?P<settles_at>\d{1,20}):")
 
 
 class ResetIgnored(Exception):

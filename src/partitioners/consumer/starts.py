@@ -14,7 +14,7 @@ from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.consumer import resets
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.cut_logs import CutLogs
-from partitioners.consumer.errors import TopicRecreated
+from partitioners.consumer.errors import CheckpointIgnored, TopicRecreated
 from partitioners.consumer.gatekeeper import Outlook
 from partitioners.consumer.growths import Growths, Inferred, Question
 from partitioners.consumer.identities import Identities
@@ -25,6 +25,7 @@ from partitioners.consumer.troubles import Troubles
 from partitioners.moves import history
 from partitioners.moves.arrivals import Arrivals
 from partitioners.moves.cuts import Cuts
+from partitioners.moves.forms import Malformed
 from partitioners.moves.history import Grown, History, combined
 
 # Long enough for a new leader to be elected.
@@ -127,7 +128,7 @@ class Starts:
         return found
 
     def _infer(self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts) -> Inferred:
-        skipped = () if arrivals.reads_everything else range(arrivals.first_count)
+        skipped = () if arrivals.reads_everything else range(min(arrivals.first_count, arrivals.count))
         handled = dict.fromkeys(skipped, samples.NO_END) | progress.offsets
         is_known = arrivals.grown is not None or arrivals.first_count < arrivals.count
         try:
@@ -144,7 +145,7 @@ class Starts:
     ) -> Outlook:
         known, now = progress.known, time.time()
         settling = [arrivals.settles_at(number, now) for number in range(arrivals.count)]
-        settles_at = max(settling + [checkpoint.settles_at for checkpoint in known.values()])
+        settles_at = max(settling + [arrivals.resumed(each.settles_at, now) for each in known.values()])
         return Outlook(
             self._identities.of(topic), arrivals.count, progress.offsets, settles_at, cuts, inferred.fences
         )
@@ -219,7 +220,11 @@ class Starts:
             log.info(
                 "%s may not be read, so earlier growth is learned only from producers' headers", history.TOPIC
             )
-        return History(record.value for record in records or ())
+        found = History(record.value for record in records or ())
+        if records and found.left_out:
+            text = "the record at %s tells of no growth, and is passed over (%d in all)"
+            log.warning(text, records[found.left_out[0]].where, len(found.left_out))
+        return found
 
     def _start(self, place: Place, progress: _Progress, arrivals: Arrivals, low: int, end: int) -> Checkpoint:
         (topic, number), reset = place, self._options.reset
@@ -233,7 +238,8 @@ class Starts:
         elif start is None:
             problem = f"{topic} [{number}] has no committed offset, and auto.offset.reset is error"
             raise KafkaException(KafkaError(KafkaError._NO_OFFSET, problem, fatal=True))
-        settles_at = start.settles_at or arrivals.settles_at(number, time.time())
+        now = time.time()
+        settles_at = arrivals.resumed(start.settles_at, now) or arrivals.settles_at(number, now)
         return dataclasses.replace(start, first_count=arrivals.first_count, settles_at=settles_at)
 
     def _claim(
@@ -251,7 +257,7 @@ class Starts:
         partition = Partition(*place, start, finished)
         partition.epoch, partition.high_watermark = epoch, end.offset
         if commit is not None:
-            committed = Checkpoint.decode(commit.offset, commit.metadata)
+            committed = self._checkpoint_in(place, commit)
             # Compared as text, so that a commit which does not say that we obey fences is made again.
             is_current = (commit.offset, commit.metadata) == (start.offset, start.encode())
             partition.committed = start if is_current and not store else None
@@ -260,6 +266,13 @@ class Starts:
             partition.leader_epoch, partition.read_to = leader_epoch, partition.reached_at_start
         self._check(partition, end)
         return partition
+
+    def _checkpoint_in(self, place: Place, commit: Position) -> Checkpoint:
+        try:
+            return Checkpoint.parse(commit.offset, commit.metadata)
+        except Malformed as error:
+            self._options.report(CheckpointIgnored(*place, commit.offset, str(error)))
+            return Checkpoint(commit.offset)
 
     def _check(self, partition: Partition, end: Position) -> None:
         """See that the log is still the one that the group has read."""

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from partitioners.moves.history import Grown, combined
 
+_MOST_AHEAD = 86_400
+
 
 @dataclass(frozen=True)
 class Arrivals:
@@ -54,8 +56,13 @@ class Arrivals:
             return math.ceil(now + self.settling_time)
         grown = combined(self.grown if self.needs_history(partition) else None, self.inferred)
         if grown and partition >= grown.first_count:
-            return math.ceil(grown.at + self.settling_time)
+            return math.ceil(min(grown.at, now) + self.settling_time)
         return 0
+
+    def resumed(self, settles_at: int, now: float) -> int:
+        """Return a commit's time, unless no clock or setting explains it. Checks would then never end."""
+        is_credible = settles_at <= now + self.settling_time + _MOST_AHEAD
+        return settles_at if is_credible else math.ceil(now + self.settling_time)
 
     def is_new(self, partition: int) -> bool:
         return partition not in self.first_counts and partition >= self.first_count

@@ -12,13 +12,21 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from partitioners.cluster.logs import Record
+from partitioners.errors import ConfigError
 from partitioners.moves import forms
 from partitioners.moves.fences import MOST_NAMED, Fence
+from partitioners.settings import stored, values
 from partitioners.strategies import Placement
 
 #: The partitions of a topic's placement topic.
 CHANGES, LEASES = 0, 1
 LONGEST_TIMEOUT_MS = 3_600_000
+# A stored placement is less deep, and a deeper one could exhaust the stack of whatever copies or compares it.
+_DEEPEST_RULE = 32
+_START_AFRESH = (
+    "let the groups catch up, delete that topic, and store the rule that the producers last followed with "
+    "`partitioners apply`"
+)
 
 
 def placement_topic(topic: str) -> str:
@@ -29,12 +37,14 @@ def placement_topic(topic: str) -> str:
 class _Entry:
     #: The offset of the cut that was in force when it was written. A reader can start from there.
     base: int | None
-    #: Where and when the broker stored it. Neither is part of its value.
+    #: Where and when the broker stored it. None of these is part of its value.
     offset: int = -1
     at_ms: int = 0
+    where: str = field(default="", compare=False)
 
     def encode(self) -> bytes:
-        members = {name: v for name, v in dataclasses.asdict(self).items() if name not in ("offset", "at_ms")}
+        members = dataclasses.asdict(self)
+        del members["offset"], members["at_ms"], members["where"]
         return forms.encode({"kind": type(self).__name__.lower(), **members})
 
 
@@ -48,7 +58,17 @@ class _Placing(_Entry):
     @cached_property
     def placement(self) -> Placement:
         """Raises `ConfigError` if this process cannot build it, as for lack of an entry point."""
-        return Placement.from_json(json.dumps(self.rule))
+        try:
+            settings, count = stored.read(json.dumps(self.rule))
+            values.integer("its partition count", count, least=1, most=forms.MOST_PARTITIONS)
+            return Placement(settings, count)
+        except Exception as error:  # an entry point's may raise anything
+            raise self.unbuildable(error) from error
+
+    def unbuildable(self, error: Exception) -> ConfigError:
+        # A proposal that cannot be built is aborted, and so needs no cure.
+        way_on = f". If no client can build it, {_START_AFRESH}" * isinstance(self, Cut)
+        return ConfigError(f"the placement at {self.where} cannot be built here: {error}{way_on}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,11 +125,15 @@ def rule_of(placement: Placement) -> dict[str, Any]:
 
 def decode(record: Record) -> Entry | RollCall:
     """Raises `forms.Malformed`, or `forms.TooNew`."""
-    form = forms.Form(record.value)
+    try:
+        form = forms.Form(record.value)
+    except forms.TooNew as error:
+        raise error.at(record.where, _START_AFRESH) from None
     kind = form.text("kind")
     known: dict[str, Any] = {
         "offset": record.offset,
         "at_ms": record.at_ms,
+        "where": record.where,
         "base": form.number_or_none("base"),
     }
     if kind == "rollcall":
@@ -117,12 +141,14 @@ def decode(record: Record) -> Entry | RollCall:
     if kind == "abort":
         return Abort(change=form.number("change"), reason=form.text("reason"), **known)
     known |= {"rule": form.mapping("rule"), "by": form.text("by")}
+    if not stored.is_data(known["rule"], _DEEPEST_RULE):
+        raise forms.Malformed("its 'rule' is nested too deeply, or has a number that is not finite")
     if kind == "propose":
         timeout_ms = form.number("timeout_ms", most=LONGEST_TIMEOUT_MS)
         return Propose(timeout_ms=timeout_ms, token=form.text("token"), **known)
     if kind != "cut":
         raise forms.Malformed("its 'kind' is not propose, cut, abort or rollcall")
-    return Cut(
+    cut = Cut(
         change=form.number_or_none("change"),
         topic_id=form.text("topic_id"),
         ends=form.numbers("ends"),
@@ -131,16 +157,24 @@ def decode(record: Record) -> Entry | RollCall:
         fenced=form.numbers("fenced"),
         **known,
     )
+    if max((*cut.starts, *cut.after, *cut.fenced), default=0) >= forms.MOST_PARTITIONS:
+        raise forms.Malformed("it names a partition that no topic has")
+    return cut
 
 
 def last_base(records: Sequence[Record]) -> int | None:
-    """Return the offset of a cut that counted, from the last entry that names one."""
+    """Return the offset of a cut that counted, if the last entry is to be believed. Raises `forms.TooNew`."""
     for record in reversed(records):
         try:
             return decode(record).base
         except forms.Malformed:
             continue
     return None
+
+
+def has_cut_at(records: Iterable[Record], offset: int) -> bool:
+    """Whether reading can start there. Raises `forms.TooNew`."""
+    return bool(Changes(offset).read(record for record in records if record.offset == offset))
 
 
 class Changes:

@@ -5,10 +5,9 @@ from functools import cached_property
 
 from partitioners.cluster.topics import ids_differ
 from partitioners.moves.changes import Cut
+from partitioners.moves.forms import MOST_PARTITIONS
 from partitioners.moves.gates import Standing
 from partitioners.moves.history import Grown
-
-_MOST_PARTITIONS = 1_000_000
 
 
 class Cuts:
@@ -56,7 +55,7 @@ class Cuts:
         found, before = [], None
         for cut in self._cuts.values():
             # Not through `placement`, which a consumer may lack the plug-in to build.
-            if type(count := cut.rule.get("partitions")) is int and 0 < count <= _MOST_PARTITIONS:
+            if type(count := cut.rule.get("partitions")) is int and 0 < count <= MOST_PARTITIONS:
                 if before is not None and count > before:
                     found.append((range(before, count), cut))
                 before = max(count, before or 0)

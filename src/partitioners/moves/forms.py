@@ -10,6 +10,8 @@ T = TypeVar("T")
 VERSION = 1
 _LONGEST = 8 << 20
 _LARGEST_NUMBER = 2**63 - 1
+#: Both are far beyond any real topic. Readers allocate by the first, and add to the second in 64 bits.
+MOST_PARTITIONS, LAST_OFFSET = 1_000_000, 2**62
 
 
 class Malformed(ValueError):
@@ -18,6 +20,10 @@ class Malformed(ValueError):
 
 class TooNew(ValueError):
     """A later release wrote these bytes, and to pass over them could reorder keys."""
+
+    def at(self, where: str, way_on: str) -> "TooNew":
+        """Name the record, and what to do if it only claims to be a later release's."""
+        return TooNew(f"{where} cannot be read: {self}. If no later release wrote it, {way_on}")
 
 
 def encode(members: Mapping[str, Any]) -> bytes:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from partitioners.cluster.topics import ids_differ
+from partitioners.moves.forms import MOST_PARTITIONS
 
 TOPIC = "partitioners-growth"
+_YEAR_9999 = 253_402_214_400
 
 
 class Grown(NamedTuple):
@@ -26,13 +28,17 @@ class History:
     def __init__(self, values: Iterable[bytes]) -> None:
         """Whatever is not one of our records is left out."""
         self._by_topic: dict[str, list[tuple[str, Grown]]] = {}
-        for value in values:
+        #: The positions among the values of those that were left out.
+        self.left_out: list[int] = []
+        for position, value in enumerate(values):
             try:
                 found = json.loads(value)
                 grown = Grown(int(found["from"]), int(found["at"]))
+                if not (0 < grown.first_count <= MOST_PARTITIONS and 0 <= grown.at <= _YEAR_9999):
+                    raise ValueError
                 self._by_topic.setdefault(found["topic"], []).append((str(found["topic_id"]), grown))
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-                continue
+                self.left_out.append(position)
 
     def of(self, topic: str, topic_id: str) -> Grown | None:
         """An earlier topic of the same name is another topic."""

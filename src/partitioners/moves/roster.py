@@ -18,7 +18,7 @@ OLDEST_MS = LONGEST_MS + SKEW_MS
 _DRIFT = 1.001
 # A healthy producer renews at a third.
 _OVERDUE = 0.5
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_WARNINGS = 20, 3
 _MARKER = Lease("", "the tool, reading the broker's clock", 0)
 
 
@@ -33,12 +33,19 @@ class Holder:
     ready: int
 
 
-def leases_in(records: Iterable[Record]) -> Iterator[tuple[Record, Lease]]:
-    """Raises `forms.TooNew`, since a lease that cannot be read may still run."""
+def leases_in(records: Iterable[Record], warnings: list[str]) -> Iterator[tuple[Record, Lease]]:
+    """Adds a warning for each of the first few records that are no leases.
+
+    Raises `forms.TooNew`, since a lease that cannot be read may still run.
+    """
     for record in records:
         try:
             lease = Lease.decode(record)
-        except forms.Malformed:
+        except forms.TooNew as error:
+            raise error.at(record.where, f"try again {OLDEST_MS // 1000} s after it was written") from None
+        except forms.Malformed as error:
+            if len(warnings) < _MOST_WARNINGS:
+                warnings.append(f"The record at {record.where} is no lease, and is passed over: {error}.")
             continue
         if lease.producer:
             yield record, lease
@@ -73,6 +80,7 @@ def broker_clock() -> Asking[Record]:
 class Roster:
     def __init__(self) -> None:
         self.holders: dict[str, Holder] = {}
+        self.warnings: list[str] = []
         #: Every lease that was stored before this moment has been read.
         self.read_at = 0.0
         self._position = 0
@@ -88,7 +96,7 @@ class Roster:
         began = yield Now()
         records = yield ReadLog(LEASES, self._position)
         now = yield Now()
-        for record, lease in leases_in(records):
+        for record, lease in leases_in(records, self.warnings):
             stamped_at = self._marked_at + (record.at_ms - self._marker.at_ms) / 1000
             if record.offset < self._marker.offset:
                 written_at, latest = stamped_at, min(stamped_at + SKEW_MS / 1000, self._marked_at)

@@ -14,6 +14,7 @@ from partitioners.cluster.side import TIMEOUT, SideClient
 from partitioners.errors import ConfigError, reason_for
 from partitioners.moves import changes, leases
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Changes, Propose
+from partitioners.moves.forms import TooNew
 from partitioners.moves.leases import Lease
 from partitioners.producer.notices import Notices
 from partitioners.producer.tail import Tail
@@ -90,17 +91,25 @@ class Journal:
     def _start(self, end: int) -> None:
         first = max(end - _FIRST_READ, 0)
         try:
-            self._follow(first)
-            records = self._wait_for(first, end)
+            records = self._read_from(first, end)
             base = changes.last_base(records) if first else None
-            if first and (base is None or base < first):
-                self._follow(base or 0)
-                records = self._wait_for(base or 0, end)
+            if base is not None and base < first:
+                first, records = base, self._read_from(base, end)
+            if base is not None and not changes.has_cut_at(records, base):
+                base = None
+            if first and base is None:
+                records = self._read_from(0, end)
             self.state = Changes(base)
             self._read(records)
-        except BaseException:
+        except BaseException as error:
             self._inbox = None
+            if isinstance(error, TooNew):
+                raise ConfigError(str(error)) from None
             raise
+
+    def _read_from(self, start: int, end: int) -> list[Record]:
+        self._follow(start)
+        return self._wait_for(start, end)
 
     def _follow(self, start: int) -> None:
         inbox = self._inbox = queue.SimpleQueue()
@@ -137,9 +146,9 @@ class Journal:
     def _read(self, records: list[Record]) -> None:
         try:
             self.state.read(records)
-        except ValueError as error:
+        except TooNew as error:
             self._inbox = None
-            raise ConfigError(f"{self.name} [{CHANGES}] offset {self.state.position}: {error}") from None
+            raise ConfigError(str(error)) from None
         while self.state.malformed:
             offset, problem = self.state.malformed.popitem()
             text = "%s [%d] offset %d is no change of placement, and is passed over: %s"

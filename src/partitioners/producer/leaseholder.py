@@ -219,13 +219,13 @@ class Leaseholder:
         self._office.notices.say(logging.INFO, text, track.topic, plan.strategy.name, plan.count)
 
     def _plan(self, entry: Propose | Cut) -> Plan:
+        placement = entry.placement
         try:
-            strategy = self._office.strategies.build(entry.placement, self._track.topic)
+            strategy = self._office.strategies.build(placement, self._track.topic)
         except Exception as error:  # an entry point's may raise anything
-            problem = f"the placement at offset {entry.offset} of {self._journal.name!r} cannot be built here"
-            raise ConfigError(f"{problem}: {error}") from None
+            raise entry.unbuildable(error) from None
         with self._office.changed:
-            return self._office.routes.plan(self._topic, strategy, entry.placement.partitions)
+            return self._office.routes.plan(self._topic, strategy, placement.partitions)
 
     def _publish(self) -> None:
         following, topic = self._track.following, self._topic

@@ -1,0 +1,23 @@
+"""Each target takes `Dice`, and raises if our code does anything but accept the input or refuse it clearly."""
+
+from tests.fuzz import columns, consuming, placing
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        consuming.headers,
+        consuming.commits,
+        consuming.growth,
+        consuming.parked,
+        consuming.summaries,
+        placing.placements,
+        placing.log_of_changes,
+        placing.leases,
+        placing.settings,
+        placing.json_field,
+        columns.columns,
+    )
+}
+
+if __name__ == "__main__":
+    print(*TARGETS)
