@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PORT ?= 9092
 MINUTES ?= 30
+# The seconds that `fuzz` gives each target.
+EACH ?= 60
 # Most tests wait for Kafka, so more of them run at once than there are cores.
 JOBS ?= 4
 BIN := .venv/bin
@@ -9,7 +11,7 @@ TOOLS := .venv/.tools
 PRINT_EXTRAS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*sum(project["optional-dependencies"].values(), []), sep="\n")
 
-.PHONY: run move test soak lint tools jars slow check-install bench fixtures broker clean
+.PHONY: run move test soak fuzz lint tools jars slow check-install bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
@@ -25,6 +27,10 @@ test: $(TOOLS)
 
 soak: $(TOOLS)
 	$(BIN)/python -m tests.guarantees.soak --minutes=$(MINUTES) $(if $(SEED),--seed=$(SEED)) $(ARGS)
+
+fuzz: $(TOOLS)
+	$(BIN)/pip install --quiet --group fuzz
+	tests/fuzz/run.sh $(or $(INPUT),$(EACH)) $(TARGETS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

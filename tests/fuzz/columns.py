@@ -1,12 +1,13 @@
 """The target for the native column reader: Arrow arrays whose contents lie, in buffers of the exact size.
 
-Arrow's C interface gives no sizes. So lengths are true, and so is the last offset, which stands for the data's.
+The C interface gives no sizes. So lengths are true, and so is the last offset, which stands for a size.
 """
 
 import contextlib
 import ctypes
 import struct
 from ctypes import c_char_p, c_int64, c_void_p
+from itertools import pairwise
 
 from partitioners import create
 
@@ -107,7 +108,7 @@ def with_offsets(dice, memory):
         starts.append(starts[-1] + len(key))
     code, data = "i" if form.islower() else "q", b"".join(keys)
     starts[:-1] = spoil(dice, code, starts[:-1])
-    rows = [data[a:b] if 0 <= a <= b <= len(data) else BAD for a, b in zip(starts, starts[1:], strict=False)]
+    rows = [data[a:b] if 0 <= a <= b <= len(data) else BAD for a, b in pairwise(starts)]
     return Column(dice, memory, form, rows, [packed(code, starts), data])
 
 

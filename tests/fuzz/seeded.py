@@ -1,4 +1,4 @@
-"""Runs a target on seeded random bytes, with no atheris: `python -m tests.fuzz.seeded TARGET RUNS [FIRST]`."""
+"""Runs a target on seeded bytes, with no atheris: `python -m tests.fuzz.seeded TARGET RUNS [FIRST]`."""
 
 import random
 import resource

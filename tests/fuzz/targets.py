@@ -1,4 +1,4 @@
-"""Each target takes `Dice`, and raises if our code does anything but accept the input or refuse it clearly."""
+"""Each target takes `Dice`, and raises unless our code accepts the input or refuses it clearly."""
 
 from tests.fuzz import columns, consuming, placing
 
