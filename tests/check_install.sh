@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package into new environments, from a wheel built from the sdist and from a git URL, and uses
-# each outside the checkout. Arguments choose Pythons, as in `3.11 3.15t`, and the default is that of .venv.
+# each outside the checkout. Arguments choose Pythons, as in `3.11 3.14t`, and the default is that of .venv.
 set -euo pipefail
 checkout=$PWD
 bin=$checkout/.venv/bin
@@ -18,7 +18,8 @@ find_python() { # VERSION
   if [ ! -x "$home/bin/python" ]; then
     command -v micromamba >/dev/null || { echo "Put python$1 on PATH, or micromamba to fetch it" >&2; exit 1; }
     [[ $1 != *t ]] || package=python-freethreading
-    micromamba create --quiet --yes --prefix "$home" --override-channels --channel conda-forge "$package=${1%t}" >&2
+    micromamba create --quiet --yes --prefix "$home" --override-channels --channel conda-forge \
+      "$package=${1%t}" >&2 || { echo "conda-forge could not give Python $1. Put python$1 on PATH" >&2; exit 1; }
   fi
   echo "$home/bin/python"
 }

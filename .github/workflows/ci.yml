@@ -20,7 +20,8 @@ jobs:
           - { os: ubuntu-24.04-arm, python: "3.14" }
     steps:
       - uses: actions/checkout@v5
-        with: { persist-credentials: false }
+        # tests/upgrade builds the first release from the history.
+        with: { persist-credentials: false, fetch-depth: 0 }
       - uses: actions/setup-python@v6
         with: { python-version: "${{ matrix.python }}" }
       - uses: actions/setup-java@v5

@@ -9,7 +9,6 @@ import sys
 import time
 
 from partitioners import consumer
-from partitioners.consumer.ownership import Ownership
 from tests.support import ledger
 
 FAST_GROUP = {
@@ -36,6 +35,8 @@ def main(config, topic, directory, options):
     # A handler goes on for so many seconds after its effect, and for as long as the group is stuck.
     linger = options.pop("linger", 0)
     if options.pop("trusting", False):  # that its partitions are its own until librdkafka says otherwise
+        from partitioners.consumer.ownership import Ownership  # the first release runs this file too
+
         Ownership.step = lambda *_, **__: None
     faulthandler.register(signal.SIGUSR1)
 
