@@ -14,9 +14,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_THE_REAL_BROKER = {
     "clients.md",
     "consumer.md",
+    "failures.md",
     "moving-keys.md",
     "kafka-to-kafka.md",
+    "offsets.md",
     "parking.md",
+    "start.md",
     "stores.md",
 }
 
@@ -38,7 +41,22 @@ def test_the_examples_run(page, tmp_path, request):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_architecture_names_real_files():
+    text = (ROOT / "docs/development.md").read_text().split("### One record")[1].split("\n#")[0]
+    found = {path.relative_to(path.parents[1]).as_posix() for path in ROOT.glob("src/*/*/*")}
+    named = set(re.findall(r"`(\w+/\w+\.\w+)`", text))
+    assert named
+    assert named <= found

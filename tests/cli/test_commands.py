@@ -53,10 +53,9 @@ def test_which_key_types(run, key_type, key, expected):
     assert json.loads(run(f"which {key} -n 12 --json --key-type {key_type}")[1])[key]["java"] == expected
 
 
-def test_the_readmes_plan_is_real(run):
-    command, *shown = re.search(r"\$ partitioners (plan.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[
-        1
-    ].splitlines()
+def test_the_manuals_plan_is_real(run):
+    page = (ROOT / "docs/plan.md").read_text()
+    command, *shown = re.search(r"\$ partitioners (plan.*?)```", page, re.DOTALL)[1].splitlines()
     assert [line.rstrip() for line in run(command)[1].splitlines()] == shown
 
 

@@ -46,7 +46,7 @@ def test_the_rules_and_the_manual_name_what_is_exported():
 
 
 def test_every_state_of_a_consumer_is_exported():
-    table = (ROOT / "docs/consumer.md").read_text().split("## Health")[1].split("\n## ")[0]
+    table = (ROOT / "docs/health.md").read_text().split("## Health")[1].split("\n## ")[0]
     assert {*re.findall(r'`"(\w+)"`', table), "new", "failed"} == set(STATES)
 
 

@@ -71,7 +71,7 @@ def test_a_named_topic_moves_and_the_state_stays(python, broker, tmp_path, guara
 
 
 def test_the_manuals_example_runs(python, broker, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "install.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "frameworks.md").read_text()
     [example] = re.findall(r"^```python quix\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     topic = broker.create_topic(12)
     example = example.replace("localhost:9092", broker.bootstrap).replace('"orders"', f'"{topic}"')

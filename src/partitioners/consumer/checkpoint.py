@@ -1,4 +1,4 @@
-"""A partition's progress, as it is written in a commit's metadata. docs/consumer.md gives the format."""
+"""A partition's progress, as it is written in a commit's metadata. docs/formats.md gives the format."""
 
 import base64
 import re

@@ -1,4 +1,4 @@
-"""What a park topic holds, and its bytes. docs/parking.md gives the format."""
+"""What a park topic holds, and its bytes. docs/formats.md gives the format."""
 
 import base64
 import dataclasses

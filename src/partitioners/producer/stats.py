@@ -1,4 +1,4 @@
-"""A producer's figures, as plain data. docs/producer.md describes each."""
+"""A producer's figures, as plain data. docs/health.md describes each."""
 
 import contextlib
 import json
