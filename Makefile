@@ -11,7 +11,7 @@ TOOLS := .venv/.tools
 PRINT_EXTRAS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*sum(project["optional-dependencies"].values(), []), sep="\n")
 
-.PHONY: run move test soak fuzz lint tools jars slow check-install bench fixtures broker clean
+.PHONY: run move test soak fuzz lint tools jars slow check-install check-pythons bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
@@ -49,6 +49,7 @@ slow: $(TOOLS)
 	$(BIN)/pytest -q tests -m slow
 	$(BIN)/python -m tests.moves.simulated --runs=100000
 	tests/c/check.sh
+	$(MAKE) check-pythons
 
 fixtures: $(TOOLS)
 	$(BIN)/python -m tests.fixtures.record
@@ -56,6 +57,10 @@ fixtures: $(TOOLS)
 # What a user installs: a wheel built from the sdist, and the last commit through git.
 check-install: $(TOOLS)
 	tests/check_install.sh
+
+# The same on the oldest and newest that we declare, and a free-threaded one. micromamba fetches those not on PATH.
+check-pythons: $(TOOLS)
+	tests/check_install.sh $(or $(PYTHONS),3.11 3.15 3.14t)
 
 broker: $(BUILT)
 	@exec $(BIN)/python -m tests.support.broker $(PORT)

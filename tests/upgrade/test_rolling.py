@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.guarantees import naive
+from partitioners import admin
+from tests.guarantees import naive, tool
 from tests.guarantees.checker import AT_LEAST_ONCE, EXACTLY_ONCE, check
 from tests.guarantees.group import Group
-from tests.guarantees.writers import STABLE, streaming
+from tests.guarantees.writers import MANAGED, STABLE, streaming
 from tests.support.broker import wait_until
 from tests.support.child import ROOT, Child
 from tests.support.clients import read_all
@@ -63,7 +64,7 @@ def test_a_group_is_rolled_forwards_and_back_under_traffic(new_topic, start, pro
 
 
 @pytest.mark.parametrize(
-    ("members", "tool", "rule", "counts", "has_store"),
+    ("members", "grower", "rule", "counts", "has_store"),
     [
         ((FIRST, FIRST), TODAY, STABLE, (6, 9), False),
         ((TODAY, TODAY), FIRST, STABLE, (6, 9), False),
@@ -74,9 +75,9 @@ def test_a_group_is_rolled_forwards_and_back_under_traffic(new_topic, start, pro
 )
 @pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
 def test_producers_share_a_topic_that_grows(
-    broker, new_topic, start, engine, members, tool, rule, counts, has_store
+    broker, new_topic, start, engine, members, grower, rule, counts, has_store
 ):
-    topic, grower = new_topic(4), start(tool)
+    topic, process = new_topic(4), start(grower)
     writers = one_writer_of_each(start, topic, rule=rule)
     store = {"store": engine, "batch_size": 10} if has_store else {}
     with MixedGroup(topic, "cooperative", lag=1, **SLOW, **store) as group:
@@ -86,7 +87,7 @@ def test_producers_share_a_topic_that_grows(
             for writer in writers:
                 writer.burst(10)
             with streaming(writers, 0.4):
-                grower.call(jobs.grow, topic.servers | rule, topic.name, count)
+                process.call(jobs.grow, topic.servers | rule, topic.name, count)
                 broker.wait_for_size(topic.name, count)
             wait_until(lambda count=count: all(writer.knows(count) for writer in writers))
             for writer in writers:
@@ -112,6 +113,32 @@ def test_a_producers_keys_pass_to_the_other_release_and_back_across_growths(brok
         group.add(FIRST, TODAY)
         group.verify(sent, EXACTLY_ONCE)
     naive.assert_a_plain_loop_reorders(topic, sent)
+
+
+@pytest.mark.parametrize("members", [(FIRST, FIRST), (TODAY, FIRST)], ids=["old group", "mixed group"])
+def test_a_managed_change_waits_for_a_group_with_an_old_member(new_topic, start, members):
+    topic = new_topic(4)
+    tool.run(topic.servers | JAVA, "apply", topic.name, "--yes")
+    writer = Writer(start(TODAY), topic, "a", rule=MANAGED)
+    with MixedGroup(topic, lag=2, **SLOW) as group:
+        group.add(*members)
+        with streaming([writer], 0.4):
+            group.wait_for_progress(400)
+            result = tool.run(topic.servers | {"partitioner": "murmur3"}, "apply", topic.name, "--yes")
+            assert result["status"] == "cut"
+            group.wait_for_progress(400)
+        sent = writer.finish()
+        group.verify(sent, EXACTLY_ONCE)
+    naive.assert_a_plain_loop_reorders(topic, sent)
+
+
+def test_a_managed_change_is_refused_while_an_old_producer_writes(new_topic, start):
+    topic = new_topic(4)
+    tool.run(topic.servers | JAVA, "apply", topic.name, "--yes")
+    writers = [Writer(start(FIRST), topic, "a", rule=JAVA), Writer(start(TODAY), topic, "b", rule=MANAGED)]
+    with streaming(writers), pytest.raises(ValueError, match="lease"):
+        admin.apply(topic.name, topic.servers | {"partitioner": "murmur3"})
+    finish(writers)
 
 
 def test_a_fence_that_an_old_consumer_copies_to_its_dead_letters_stops_nobody(broker, new_topic, start):
