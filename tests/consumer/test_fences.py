@@ -261,11 +261,7 @@ def test_a_pointer_to_nothing_is_reported_and_passed(new_topic, monkeypatch):
     assert ["cut at offset 2 that is not in the log" in str(error) for error in handler.errors] == [True]
 
 
-# As the first release has it.
-FIRST_FORMAT = re.compile(r"kp1:(\d{1,19}):(\d{1,10}):(\d{1,12}):(\d{1,19}):([bd])([A-Za-z0-9+/=]*)")
-
-
-def test_commits_and_rows_say_that_fences_are_obeyed_and_the_first_release_reads_them(new_topic, tmp_path):
+def test_commits_and_rows_say_that_fences_are_obeyed(new_topic, tmp_path):
     topic, store = new_topic(2), SqlStore(f"sqlite:///{tmp_path}/db")
     with closing(Consumer(topic.config)) as plain:
         earlier = [TopicPartition(topic.name, number, 0, "kp1:0:2:0:0:d") for number in (0, 1)]
@@ -277,8 +273,7 @@ def test_commits_and_rows_say_that_fences_are_obeyed_and_the_first_release_reads
     with store.engine.connect() as connection:
         rows = connection.exec_driver_sql("SELECT checkpoint FROM partitioners_progress_v1").scalars().all()
     for text in [*metadata(topic), *rows]:
-        assert re.match(r"kp1:\d+:0\d+:", text)
-        assert int(FIRST_FORMAT.fullmatch(text)[2]) == 2
+        assert re.match(r"kp1:\d+:02:", text)
     assert len(rows) == 2
     assert Checkpoint.decode(7, "kp1:7:4:0:6:bFw==") == Checkpoint(13, (7, 8, 9, 11), 4)
 

@@ -44,7 +44,7 @@ def count_without(failing, records):
     return sum(key not in failing for key, _ in records)
 
 
-@BOTH_WAYS
+@pytest.mark.parametrize("releases", [(FIRST, TODAY), (TODAY, FIRST)], ids=["upgrade", "rollback"])
 @pytest.mark.parametrize(("kind", "keys", "failing"), [("b", 8, {"k1", "k2", "k6"}), ("d", 200, {"k3"})])
 def test_commits_with_records_finished_out_of_turn(new_topic, start, releases, kind, keys, failing):
     topic, (before, after), records = new_topic(), map(start, releases), numbered(keys, range(700))
