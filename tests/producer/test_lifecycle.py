@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from partitioners import Producer
+from partitioners.cluster import topics
 from tests.support.broker import wait_until
 
 ALWAYS = {"topic.metadata.refresh.interval.ms": 1, "metadata.max.age.ms": 60_000}
@@ -70,7 +71,7 @@ def test_a_callback_can_produce_to_a_new_topic(connect, finish):
 
 @pytest.mark.parametrize("fault", ["none", "slow", "down"])
 @pytest.mark.parametrize("ending", ["close", "drop", "drop a cycle"])
-def test_ending_during_a_refresh_leaves_nothing_behind(cluster, our_threads, fault, ending):
+def test_ending_during_a_refresh_leaves_nothing_behind(cluster, our_threads, monkeypatch, fault, ending):
     class Service:
         def on_error(self, error):
             pass
@@ -83,9 +84,16 @@ def test_ending_during_a_refresh_leaves_nothing_behind(cluster, our_threads, fau
     producer = Producer({"bootstrap.servers": cluster.bootstrap_servers, **settings})
     producer.prepare("orders")
     assert our_threads()
-    if fault != "none":
-        cluster.go_down() if fault == "down" else cluster.delay_replies(600_000)
-        time.sleep(0.05)
+    ask, is_refreshing = topics.partitions, threading.Event()
+
+    def ask_into_the_fault(*arguments):
+        if fault != "none" and not is_refreshing.is_set():
+            cluster.go_down() if fault == "down" else cluster.delay_replies(600_000)
+        is_refreshing.set()
+        return ask(*arguments)
+
+    monkeypatch.setattr(topics, "partitions", ask_into_the_fault)
+    assert is_refreshing.wait(30)
     if ending == "close":
         producer.close()
         assert not our_threads()
