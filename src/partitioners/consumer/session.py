@@ -70,9 +70,9 @@ class Session:
         self._failures = Failures(options, self._scheduler, self.stopping, lambda: news.put(None))
         self._partitions: dict[Place, Partition] = {}
         self._identities = Identities(options, self._partitions)
-        watched = options, self._scheduler, self._failures, self._partitions
+        watched = self._scheduler, self._failures, self._partitions
         self._status = Status(*watched)
-        self._health = Health(*watched, self._status, self.stopping)
+        self._health = Health(options, *watched, self._status, self.stopping)
 
     @property
     def is_paused(self) -> bool:

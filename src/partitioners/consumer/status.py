@@ -13,7 +13,7 @@ from partitioners.cluster.offsets import Place
 from partitioners.consumer.failures import Failures
 from partitioners.consumer.fates import Fate
 from partitioners.consumer.gatekeeper import Gatekeeper, some_of
-from partitioners.consumer.options import Options, log
+from partitioners.consumer.options import log
 from partitioners.consumer.partition import Partition
 from partitioners.settings.values import shown
 
@@ -50,15 +50,13 @@ class Wait(NamedTuple):
 class Status:
     """The polling thread notes what only it may ask for. The rest is worked out when it is wanted."""
 
-    def __init__(
-        self, options: Options, scheduler: Scheduler, failures: Failures, partitions: dict[Place, Partition]
-    ) -> None:
+    def __init__(self, scheduler: Scheduler, failures: Failures, partitions: dict[Place, Partition]) -> None:
         self.expired = 0
         self._fate: Fate | None = None
         #: By the fates of the run's earlier connections.
         self._parked_earlier = 0
         self.waits: Mapping[Partition, Wait] = {}
-        self._options, self._scheduler, self._failures = options, scheduler, failures
+        self._scheduler, self._failures = scheduler, failures
         self._partitions = partitions
         self._ends: Mapping[Partition, int] = {}
         self._settling: list[Partition] = []

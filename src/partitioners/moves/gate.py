@@ -152,12 +152,6 @@ class Gate:
         return [] if self.head is None else [stop for stop in self.stops if stop.offset <= self.head]
 
     @property
-    def needs_check(self) -> bool:
-        """Whether the refused record is one that no check so far can clear."""
-        covered = self.checks[-1].own_end if self.checks else self.cleared
-        return bool(self.settles_at) and self.head is not None and self.head >= covered
-
-    @property
     def cause(self) -> Cause | None:
         """Why it waits, if it does."""
         if causes := [stop.cause for stop in self.reached]:

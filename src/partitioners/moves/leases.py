@@ -7,7 +7,7 @@ from partitioners.cluster.logs import Record
 from partitioners.moves import forms
 from partitioners.strategies import choice
 
-DEFAULT_MS, LONGEST_MS = choice.DEFAULT_LEASE_MS, choice.LONGEST_LEASE_MS
+LONGEST_MS = choice.LONGEST_LEASE_MS
 #: How many times a lease is written within its length.
 RENEWALS = 3
 #: All leases share it, so compaction removes those that have run out, and a dead producer leaves nothing.

@@ -26,6 +26,19 @@ _QUIET_WAIT = 5.0
 _GRACE = 0.1
 
 
+class _Quiet:
+    """The first part of a wait, which needs no warning. It ends only once."""
+
+    def __init__(self) -> None:
+        self._until = time.monotonic() + _QUIET_WAIT
+
+    def ends_now(self) -> bool:
+        if time.monotonic() <= self._until:
+            return False
+        self._until = math.inf
+        return True
+
+
 @dataclass(eq=False)
 class Closing:
     users: Users
@@ -100,12 +113,12 @@ class Closing:
             raise
 
     def _deliver(self, producer: cimpl.Producer) -> None:
-        say_at = time.monotonic() + _QUIET_WAIT
+        quiet = _Quiet()
         while not self.is_transactional and (left := self._time_left(0)):
             if not self.drain.flush(producer, min(left, LONGEST_CALL)):
                 return
-            if time.monotonic() > say_at:
-                say_at, text = math.inf, "close() still waits for the brokers to take %d record(s), for %s"
+            if quiet.ends_now():
+                text = "close() still waits for the brokers to take %d record(s), for %s"
                 self.notices.say(
                     logging.WARNING, text, self.drain.undelivered(), self.drain.undelivered_topics()
                 )
@@ -132,11 +145,10 @@ class Closing:
             thread.join(self._time_left(_GRACE))
 
     def _wait_for_users(self, own: int, *, is_bounded: bool = False) -> None:
-        say_at = time.monotonic() + _QUIET_WAIT
+        quiet = _Quiet()
         while self.users.count > own and (not is_bounded or self._time_left(0)):
             time.sleep(_USERS_CHECK)
-            if time.monotonic() > say_at:
-                say_at = math.inf
+            if quiet.ends_now():
                 text = "close() waits for another thread's call on the producer, or for a callback to return"
                 self.notices.say(logging.WARNING, text)
 
