@@ -1,6 +1,5 @@
 """Audits a live topic: its skew, who wrote it, and the keys that are on more than one partition."""
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -12,23 +11,20 @@ import numpy as np
 from partitioners.analysis import fit
 from partitioners.analysis.connecting import client_config
 from partitioners.analysis.counts import Database, KeyCounts
+from partitioners.analysis.diagnosis import SplitKey, diagnose
 from partitioners.analysis.eras import History, Status
 from partitioners.analysis.fit import Fit, WholeRecords
 from partitioners.analysis.planning import TopKey, max_over_mean, top_keys
+from partitioners.analysis.splits import find_splits, sample_writers
 from partitioners.analysis.strays import PlacementUse, Strays
 from partitioners.analysis.topics import Progress, Watcher, read_into
 from partitioners.analysis.where import ALIASES, CLIENTS, asks_for_stored, configured, for_topic
-from partitioners.analysis.writers import Rule, find_writers
+from partitioners.analysis.writers import Rule
 from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError
 from partitioners.strategies import create
 from partitioners.strategies.native import Strategy
 
-_SAMPLE = 4000
-_EXAMPLES, _DIAGNOSED = 5, 200
-# Rarer causes than this are probably matches by chance.
-_USUAL = 0.25
-_COMMON_CLIENTS = ("java", "consistent_random", "sarama")
 _RECENT_RULES = 4
 _LAST_IF_QUIET = 1000
 
@@ -40,19 +36,6 @@ class Writer:
     #: The share of keyed records that it explains. Two writers agree on some by chance.
     share: float
     settings: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Place:
-    partition: int
-    records: int
-    explained_by: list[str]
-
-
-@dataclass(frozen=True)
-class SplitKey:
-    key: bytes
-    places: list[Place]
 
 
 @dataclass(frozen=True)
@@ -165,10 +148,10 @@ def _audit(
         partitions, unread = read_into(database, side, topic, config, last, since, progress, watch)
         load = dict(database.rows("SELECT part, sum(n)::BIGINT FROM seen GROUP BY part"))
         loads = [load.get(partition, 0) for partition in range(partitions)]
-        scattered = _find_splits(database, has_strays=bool(strays or whole))
+        scattered = find_splits(database, has_strays=bool(strays or whole))
         counts = KeyCounts(database, None, "key_counts")
         split_keys = database.row("SELECT count(*) FROM splits")[0]
-        writers = _sample_writers(database, partitions, _recent_rules(history) | own)
+        writers = sample_writers(database, partitions, _recent_rules(history) | own)
         clients = {**{name: create(name) for name in CLIENTS}, **own}
         by_name = {name: [Rule(name, partitions, strategy)] for name, strategy in clients.items()}
         for writer in writers:
@@ -180,7 +163,7 @@ def _audit(
         doubtful, keyed = database.row("SELECT sum(n) FROM doubtful")[0] or 0, counts.records or 1
         explained_by = dict(zip(by_name, named, strict=False))
         matches = {name: records / keyed for name, records in explained_by.items()}
-        examples, causes = _diagnose(database, writers, partitions, history)
+        examples, causes = diagnose(database, writers, partitions, history)
         current_load = strays.current_load() if strays else None
         return Audit(
             topic=topic,
@@ -210,53 +193,6 @@ def _audit(
         )
 
 
-def find_sampled_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
-    """Find who wrote the table `seen`, leaving the tables `places` and `splits` behind."""
-    _find_splits(database, has_strays=False)
-    return _sample_writers(database, partitions, own)
-
-
-def _find_splits(database: Database, *, has_strays: bool) -> int:
-    """Make `key_counts`, `places`, `doubtful` (those of them that no rule vouches for) and `splits`.
-
-    Return how many keys are on more than one partition, rightly or not.
-    """
-    # Nearly every key has one partition, so only the others are grouped a second time.
-    database.connection.execute(
-        "CREATE TABLE by_key AS SELECT key, sum(n)::BIGINT AS n, min(part) AS part, "
-        "min(part) < max(part) AS is_scattered FROM seen GROUP BY key;"
-        "CREATE TABLE splits AS SELECT key, n FROM by_key WHERE is_scattered AND key IS NOT NULL;"
-        "CREATE TABLE scattered AS SELECT key, part, sum(n)::BIGINT AS n "
-        "FROM seen SEMI JOIN splits USING (key) GROUP BY ALL;"
-        "CREATE VIEW places AS SELECT key, part, n FROM by_key WHERE NOT is_scattered AND key IS NOT NULL "
-        "UNION ALL FROM scattered;"
-        "CREATE VIEW key_counts AS SELECT key, n FROM by_key"
-    )
-    scattered: int = database.row("SELECT count(*) FROM splits")[0]
-    database.connection.execute(
-        "CREATE TABLE doubtful AS "
-        "SELECT key, part, count(*) AS n, bool_and(predates) AS predates FROM strays GROUP BY ALL;"
-        "DELETE FROM splits WHERE key NOT IN (SELECT key FROM doubtful)"
-        if has_strays
-        else "CREATE VIEW doubtful AS SELECT *, true AS predates FROM places"
-    )
-    return scattered
-
-
-def _sample_writers(database: Database, partitions: int, own: Mapping[str, Strategy]) -> list[Rule]:
-    # Split keys get a sample of their own, so that a writer of only a few is still found.
-    pick = f"ORDER BY hash(key) LIMIT {_SAMPLE}"
-    sample = database.connection.sql(
-        f"(SELECT key, part::BIGINT AS part FROM doubtful {pick}) "
-        f"UNION (SELECT key, part FROM doubtful SEMI JOIN splits USING (key) {pick})"
-    ).to_arrow_table()
-    keys, parts = (
-        sample["key"].combine_chunks(),
-        np.from_dlpack(sample["part"].combine_chunks()).view(np.int64),
-    )
-    return find_writers(keys, parts, partitions, own)
-
-
 def _recent_rules(history: History) -> dict[str, Strategy]:
     """Return the stored rules that a writer with no lease may have been left with, but for clients' own."""
     rules = {}
@@ -279,69 +215,5 @@ def _explained(database: Database, table: str, groups: list[list[Rule]]) -> list
     return totals
 
 
-def _diagnose(
-    database: Database, writers: list[Rule], partitions: int, history: History
-) -> tuple[list[SplitKey], list[str]]:
-    """Explain the heaviest split keys one by one. Return the first few, and their usual causes."""
-    rows = database.rows(
-        "SELECT key, list((part, places.n, coalesce(doubtful.n, 0)) ORDER BY part), bool_and(predates) "
-        f"FROM scattered AS places JOIN (FROM splits ORDER BY n DESC, key LIMIT {_DIAGNOSED}) USING (key) "
-        "LEFT JOIN doubtful USING (key, part) GROUP BY key ORDER BY sum(places.n) DESC, key"
-    )
-    # A client that wrote too few keys to be proved a writer can still be the likeliest explanation.
-    guesses = [Rule(name, partitions, create(name)) for name in _COMMON_CLIENTS]
-    examples, causes = [], Counter[str]()
-    for key, found, predates in rows:
-        places, fitting = [], []
-        for partition, records, doubtful in found:
-            if records > doubtful:
-                places.append(
-                    Place(
-                        partition,
-                        records - doubtful,
-                        ["the stored rule" if history.eras else "your settings"],
-                    )
-                )
-            if doubtful:
-                rules = _placing(writers, key, partition) or _placing(guesses, key, partition)
-                names = [f"{rule.name} over {rule.partitions}{'?' * (rule in guesses)}" for rule in rules]
-                places.append(Place(partition, doubtful, names))
-                fitting.append(rules)
-        examples.append(SplitKey(key, places))
-        if not key:
-            causes["empty_key"] += 1
-        elif not predates:
-            causes["unleased_writer"] += 1
-        else:
-            causes.update(_causes(fitting + _first_rule(history) * (len(places) > len(fitting))))
-    usual = [cause for cause, keys in causes.most_common() if keys >= _USUAL * len(rows)]
-    return examples[:_EXAMPLES], usual
-
-
-def _placing(rules: list[Rule], key: bytes, partition: int) -> list[Rule]:
-    return [rule for rule in rules if rule.home(key) == partition]
-
-
-def _first_rule(history: History) -> list[list[Rule]]:
-    return [
-        [Rule(ALIASES.get(era.strategy.name, era.strategy.name), era.cut.placement.partitions, era.strategy)]
-        for era in history.eras[:1]
-        if not era.strategy.reads_objects
-    ]
-
-
 def _base(rule: Rule) -> int | None:
     return getattr(rule.strategy, "base", None) if rule.name == "stable" else None
-
-
-def _causes(fitting: list[list[Rule]]) -> list[str]:
-    """`fitting` has, for each partition that a key is on, the rules that put it there."""
-    if not all(fitting):
-        return ["unknown"]
-    # Stable is java at its base.
-    families = [{"java" if rule.name == "stable" else rule.name for rule in rules} for rules in fitting]
-    counts = [{rule.partitions for rule in rules} for rules in fitting]
-    if {1} in counts:
-        return ["partition_zero"]
-    causes = ["topic_grew"] * (not set.intersection(*counts))
-    return causes + ["clients_disagree"] * (not causes or not set.intersection(*families))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from partitioners.analysis.auditing import find_sampled_writers
 from partitioners.analysis.counts import Database, KeyCounts
 from partitioners.analysis.planning import Moved
+from partitioners.analysis.splits import find_sampled_writers
 from partitioners.analysis.where import CLIENTS
 from partitioners.analysis.writers import Rule
 from partitioners.strategies import create
