@@ -8,7 +8,7 @@ import time
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from partitioners import Producer, analysis, create
+from partitioners import Producer, admin, create
 from tests.guarantees import naive
 from tests.guarantees.checker import AT_LEAST_ONCE, EXACTLY_ONCE, check
 from tests.guarantees.group import Group
@@ -138,7 +138,7 @@ def test_a_new_group_replays_from_the_start(broker, new_topic, learns_from):
                 writer.burst(5)
                 writer.restart()
             if count and learns_from == "grow":
-                analysis.grow(analysis.plan_growth(topic.name, count, topic.servers | STABLE), topic.servers)
+                admin.grow(admin.plan_growth(topic.name, count, topic.servers | STABLE), topic.servers)
                 broker.wait_for_size(topic.name, count)
             elif count:
                 broker.grow_topic(topic.name, count)

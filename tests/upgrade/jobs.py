@@ -73,9 +73,12 @@ def consume(config, topic, *, failing=(), until=None, stops=True, url=None, **op
 
 
 def grow(settings, topic, count):
-    from partitioners import analysis
+    try:
+        from partitioners.admin import grow, plan_growth
+    except ModuleNotFoundError:  # the first release
+        from partitioners.analysis import grow, plan_growth
 
-    analysis.grow(analysis.plan_growth(topic, count, settings), settings)
+    grow(plan_growth(topic, count, settings), settings)
 
 
 def open_writer(*arguments, sent=(), **options):

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from partitioners import lazy
 
 if TYPE_CHECKING:
-    from partitioners.admin import grow as grow
     from partitioners.analysis.auditing import Audit, audit
     from partitioners.analysis.counts import KeyCounts
     from partitioners.analysis.files import count_file
@@ -28,7 +27,6 @@ else:
             ".topic_planning": ["plan_topic"],
             ".topics": ["count_topic"],
             ".where": ["which"],
-            "partitioners.admin": ["grow"],  # which changes a cluster
         },
     )
 
