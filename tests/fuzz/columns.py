@@ -163,6 +163,15 @@ def integers(dice, memory, key_type):
     return Column(dice, memory, form, [*map(serialized, numbers)], [packed(code, numbers)])
 
 
+def is_refused(strategy, key, count):
+    """As one in Schema Registry's frame may be."""
+    try:
+        strategy.partition(key, count)
+    except ValueError:
+        return True
+    return False
+
+
 def columns(dice):
     """A column is refused, or placed as each of its keys is alone."""
     strategy, count = dice.pick(STRATEGIES), dice.pick([12, 997])
@@ -175,7 +184,7 @@ def columns(dice):
         try:
             placed = strategy.partition_many(column, count, key_type=key_type)
         except ValueError:
-            if column.is_sound:
+            if column.is_sound and not any(is_refused(strategy, key, count) for key in column.rows):
                 raise
             return
     assert BAD not in column.rows

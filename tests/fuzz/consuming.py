@@ -81,7 +81,8 @@ def surveyed(plan):
 
 def commits(dice):
     offset = dice.pick([0, 7, 2**40])
-    payload = dice.pick([b"", b"\1\2", b"\x17", b"\xff" * 3000 + b"\1", dice.take(dice.below(12))])
+    payload = dice.pick([b"", b"\1\2", b"\x17", dice.take(dice.below(12))])
+    payload = b"\xff" * 3000 + payload if dice.one_in(256) else payload
     numbers = f"{offset}:0{dice.number()}:{dice.number()}:{dice.number(256)}"
     text = f"kp1:{numbers}:{dice.pick('db')}".encode() + base64.b64encode(payload)
     if dice.one_in(3):

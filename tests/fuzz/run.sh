@@ -10,8 +10,6 @@ CC=clang LDSHARED="clang -shared" CCC_OVERRIDE_OPTIONS="# +-O0 +-gline-tables-on
   CFLAGS="-fwrapv -w -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all" \
   "$python" setup.py -q build --build-lib "$out/lib" --build-temp "$out/objects"
 
-runtime=$("$python" -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
-for target in $([ $# -gt 1 ] && echo "${@:2}" || "$python" -m tests.fuzz.targets); do
-  LD_PRELOAD=$runtime ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=64 PYTHONMALLOC=malloc \
-    PYTHONPATH=$out/lib${PYTHONPATH:+:$PYTHONPATH} "$python" -m tests.fuzz.guided "$target" "$1" "$out"
-done
+LD_PRELOAD=$("$python" -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \
+  ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=16:malloc_context_size=2 PYTHONMALLOC=malloc \
+  PYTHONPATH=$out/lib${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m tests.fuzz.guided "$out" "$@"

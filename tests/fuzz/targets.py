@@ -18,6 +18,3 @@ TARGETS = {
         columns.columns,
     )
 }
-
-if __name__ == "__main__":
-    print(*TARGETS)
