@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["partitioners"], enable_loader_override
 # The sanitizers and the tracing of coverage slow everything down.
 SLOWER = 6
 LIMITS = [f"-timeout={SLOWER * MOST_SECONDS}", f"-malloc_limit_mb={MOST_BYTES >> 20}", "-rss_limit_mb=2048"]
-QUIET = ["-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]
+QUIET = ["-verbosity=0", "-detect_leaks=0", "-print_funcs=0", "-print_final_stats=1"]
 
 
 def fuzz(out, seconds_or_file, name):

@@ -191,10 +191,11 @@ def _entry_from_pair(setting: str, name: object, value: object) -> Entry:
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(_shown, value[:20]))
-    if isinstance(value, range):
-        return repr(value)
-    if isinstance(value, str):
-        return value
-    return values.quote(value) if isinstance(value, int | bytes) else str(value)
+    try:
+        if isinstance(value, list | tuple):
+            return ",".join(map(_shown, value[:20]))
+        if isinstance(value, str):
+            return value
+        return values.quote(value) if isinstance(value, int | bytes) else str(value)
+    except RecursionError:
+        return "..."

@@ -51,7 +51,9 @@ def topic_entries(topics: object) -> Iterable[tuple[str, Any]]:
     if isinstance(topics, str):
         try:
             topics = json.loads(topics.strip() or "{}", object_pairs_hook=_without_repeats)
-        except (json.JSONDecodeError, RecursionError) as error:
+        except ConfigError:
+            raise
+        except (ValueError, RecursionError) as error:
             raise ConfigError(
                 f'partitioner.topics is not JSON ({error}). Write it as {{"audit": "single"}}'
             ) from None
@@ -76,7 +78,7 @@ def topic_pattern(text: str) -> re.Pattern[str]:
         )
     try:
         return re.compile(text, re.ASCII)
-    except (re.error, RecursionError, OverflowError) as error:
+    except (re.error, RecursionError, OverflowError, ValueError) as error:
         raise ConfigError(f"it is not a regular expression: {error}") from None
 
 
