@@ -11,7 +11,7 @@ TOOLS := .venv/.tools
 PRINT_EXTRAS := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*sum(project["optional-dependencies"].values(), []), sep="\n")
 
-.PHONY: run move test soak fuzz lint tools jars slow check-install check-pythons bench fixtures broker clean
+.PHONY: run move test soak matrix fuzz lint tools jars slow check-install check-pythons bench fixtures broker clean
 
 # The shell reads these from the environment, so that a value stays one argument whatever it holds.
 run: $(BUILT)
@@ -26,7 +26,10 @@ test: $(TOOLS)
 	$(BIN)/pytest -q --numprocesses=$(JOBS) --dist=loadgroup -m "not slow" $(ARGS)
 
 soak: $(TOOLS)
-	$(BIN)/python -m tests.guarantees.soak --minutes=$(MINUTES) $(if $(SEED),--seed=$(SEED)) $(ARGS)
+	$(BIN)/python -m tests.soak $(if $(RECORDS),--records=$(RECORDS)) $(if $(SEED),--seed=$(SEED)) $(ARGS)
+
+matrix: $(TOOLS)
+	$(BIN)/python -m tests.guarantees.matrix --minutes=$(MINUTES) $(if $(SEED),--seed=$(SEED)) $(ARGS)
 
 fuzz: $(TOOLS)
 	$(BIN)/pip install --quiet --group fuzz

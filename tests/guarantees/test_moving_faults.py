@@ -1,6 +1,6 @@
 """Something goes wrong during each kind of change to a managed topic, and every group still keeps order.
 
-`make slow` runs one case of each test, and `make soak` all of them.
+`make slow` runs one case of each test, and `make matrix` all of them.
 """
 
 import contextlib

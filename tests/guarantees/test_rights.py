@@ -195,7 +195,7 @@ FEATURES = {
     "`grow`": grow_again,
     FIRST_GROW: grow,
 }
-#: These take longer, so `make test` withholds one right of each, and `make soak` every one.
+#: These take longer, so `make test` withholds one right of each, and `make matrix` every one.
 MANAGED_FEATURES = {
     "Produce under `managed`": produce_managed,
     "Consume a managed topic": consume_managed,

@@ -42,10 +42,13 @@ class Command(Child):
     def said(self):
         return _text_of(self._err) + _text_of(self._out)
 
+    def printed(self):
+        return _text_of(self._out)
+
     def result(self):
         """Wait for it to succeed, and return what it printed as JSON."""
         assert self.wait() == 0, self.said()
-        return json.loads(_text_of(self._out))
+        return json.loads(self.printed())
 
     def __exit__(self, *exception):
         with self._out, self._err:

@@ -28,17 +28,20 @@ class Child:
     def check_alive(self):
         self._expect(None, self._process.poll())
 
+    def is_over(self):
+        return self._process.poll() is not None
+
     def pause(self):
-        self._signal(signal.SIGSTOP)
+        self.signal(signal.SIGSTOP)
         self.is_paused = True
 
     def resume(self):
-        self._signal(signal.SIGCONT)
+        self.signal(signal.SIGCONT)
         self.is_paused = False
 
     def stop(self, how=signal.SIGTERM, status=0):
         try:
-            self._signal(how)
+            self.signal(how)
             self._expect(status, self._process.wait(_PATIENCE))
         finally:
             self.end()
@@ -58,16 +61,16 @@ class Child:
     def kill(self):
         self.stop(signal.SIGKILL, -signal.SIGKILL)
 
+    def signal(self, number):
+        self.check_alive()
+        self._process.send_signal(number)
+
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
         if not self.has_ended:
             self.kill()
-
-    def _signal(self, number):
-        self.check_alive()
-        self._process.send_signal(number)
 
     def _expect(self, expected, status):
         if status != expected:

@@ -19,8 +19,8 @@ def new_topic(broker):
 def postgres_url():
     if postgres.programs() is None:
         pytest.skip("needs PostgreSQL's server programs")
-    with postgres.server() as url:
-        yield url
+    with postgres.Server() as server:
+        yield server.url
 
 
 @pytest.fixture(scope="session")

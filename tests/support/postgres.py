@@ -22,28 +22,37 @@ def programs():
     return Path(found[0]).parent if found else None
 
 
-@contextlib.contextmanager
-def server():
-    """Yield its SQLAlchemy URL."""
-    [port] = free_ports(1)
-    with tempfile.TemporaryDirectory(prefix="postgres-") as directory:
-        how = {"cwd": directory, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+class Server:
+    """Runs as a context manager. `url` is for SQLAlchemy."""
+
+    def __enter__(self):
+        [self._port] = free_ports(1)
+        self._address = f"test@{HOST}:{self._port}/postgres"
+        self.url = f"postgresql+psycopg://{self._address}"
+        self._directory = tempfile.TemporaryDirectory(prefix="postgres-")
+        self._how = {"cwd": self._directory.name, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # which it refuses to run as
-            shutil.chown(directory, "nobody")
-            how["user"] = "nobody"
-        subprocess.run(
-            [programs() / "initdb", "-D", "data", "-U", "test", "-A", "trust", "--no-sync"], check=True, **how
-        )
-        line = [programs() / "postgres", "-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F"]
-        address = f"test@{HOST}:{port}/postgres"
+            shutil.chown(self._directory.name, "nobody")
+            self._how["user"] = "nobody"
+        line = [programs() / "initdb", "-D", "data", "-U", "test", "-A", "trust", "--no-sync"]
+        subprocess.run(line, check=True, **self._how)
+        self.start()
+        return self
 
-        def is_up():
-            with contextlib.suppress(psycopg.OperationalError), psycopg.connect(f"postgresql://{address}"):
-                return True
+    def __exit__(self, *exception):
+        with self._directory:
+            if not self._child.has_ended:
+                self.crash()
 
-        child = Child(line, name="PostgreSQL", **how)
-        try:
-            wait_until(lambda: child.check_alive() or is_up())
-            yield f"postgresql+psycopg://{address}"
-        finally:
-            child.stop(signal.SIGQUIT)
+    def start(self):
+        line = [programs() / "postgres", "-D", "data", "-h", HOST, "-p", str(self._port), "-k", "", "-F"]
+        self._child = Child(line, name="PostgreSQL", **self._how)
+        wait_until(lambda: self._child.check_alive() or self._is_up(), 60)
+
+    def crash(self):
+        """End every connection at once. The next start recovers from the log."""
+        self._child.stop(signal.SIGQUIT)
+
+    def _is_up(self):
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(f"postgresql://{self._address}"):
+            return True

@@ -24,6 +24,7 @@ _USERS_CHECK = 0.002
 _QUIET_WAIT = 5.0
 # What the steps after delivery get, if the limit has left them less.
 _GRACE = 0.1
+_WAITS_FOR_USERS = "close() waits for another thread's call on the producer, or for a callback to return"
 
 
 class _Quiet:
@@ -117,11 +118,13 @@ class Closing:
         while not self.is_transactional and (left := self._time_left(0)):
             if not self.drain.flush(producer, min(left, LONGEST_CALL)):
                 return
-            if quiet.ends_now():
+            if not quiet.ends_now():
+                continue
+            if count := self.drain.undelivered():
                 text = "close() still waits for the brokers to take %d record(s), for %s"
-                self.notices.say(
-                    logging.WARNING, text, self.drain.undelivered(), self.drain.undelivered_topics()
-                )
+                self.notices.say(logging.WARNING, text, count, self.drain.undelivered_topics())
+            else:
+                self.notices.say(logging.WARNING, _WAITS_FOR_USERS)
 
     def _take_down(self, destroy: Callable[[], object]) -> None:
         def steps() -> None:
@@ -149,8 +152,7 @@ class Closing:
         while self.users.count > own and (not is_bounded or self._time_left(0)):
             time.sleep(_USERS_CHECK)
             if quiet.ends_now():
-                text = "close() waits for another thread's call on the producer, or for a callback to return"
-                self.notices.say(logging.WARNING, text)
+                self.notices.say(logging.WARNING, _WAITS_FOR_USERS)
 
     def _time_left(self, least: float) -> float:
         return max(self.deadline - time.monotonic(), least)

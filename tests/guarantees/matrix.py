@@ -29,7 +29,7 @@ def main():
     for seed in itertools.count(options.seed):
         print(f"Seed {seed}, with {(until - time.time()) / 60:.1f} minutes left", flush=True)
         if subprocess.run([*line, f"--seed={seed}", *for_pytest]).returncode:
-            sys.exit(f"Failed with seed {seed}. `make soak SEED={seed}` starts with the same choices.")
+            sys.exit(f"Failed with seed {seed}. `make matrix SEED={seed}` starts with the same choices.")
         if time.time() > until:
             print(f"Nothing failed with seeds {options.seed} to {seed}.")
             return

@@ -1,0 +1,64 @@
+"""Sends records through the whole product while things go wrong, and fails at the first broken promise."""
+
+import argparse
+import contextlib
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.soak import ledger, member, plants, vitals, writer
+from tests.soak.run import SoakNodes, soak
+
+
+def report(site):
+    minutes = (time.monotonic() - site.started) / 60
+    print(f"\n{site.acknowledged:,} records in {minutes:.0f} minutes: none lost, reordered or stored twice.")
+    by_kind = sum(ledger.numbers(path, len(writer.KINDS)) for path in site.directory.glob("*.sent"))
+    print(
+        "Sent by " + ", ".join(f"{kind} {count:,}" for kind, count in zip(writer.KINDS, by_kind, strict=True))
+    )
+    handled = {
+        group: int(site.handled[group].marks[1 : site.sent[topic].end].sum())
+        for group, topic in member.GROUPS.items()
+    }
+    print("Handled by " + ", ".join(f"{group} {count:,}" for group, count in handled.items()))
+    print(f"The longest that a group's oldest record or a writer stood still: {site.longest_wait:.0f} s")
+    print("; ".join(f"{event} {count}" for event, count in sorted(site.events.items())))
+    print("In the second quarter and the last:")
+    for name, samples in site.samples.items():
+        trends = (
+            f"{vital} {early:.0f}, {late:.0f}" for vital, (early, late) in vitals.trends(samples).items()
+        )
+        print(f"  {name}: {'; '.join(trends)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=float, default=1e8)
+    parser.add_argument("--rate", type=float, default=80_000, help="records a second, on average")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument(
+        "--patience", type=float, default=180, help="the seconds of no progress that are a stall"
+    )
+    parser.add_argument("--plant", choices=plants.PLANTS)
+    parser.add_argument("--calm", dest="is_calm", action="store_true", help="let nothing go wrong")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    directory = Path(tempfile.mkdtemp(prefix="soak-"))
+    print(f"Seed {options.seed}. Logs are in {directory}, and stay there if it fails.", flush=True)
+    with SoakNodes() as kafka:
+        try:
+            report(soak(kafka, directory, **vars(options)))
+        except AssertionError as failure:
+            with contextlib.suppress(OSError):
+                shutil.copytree(kafka.address["directory"], directory / "kafka")
+            sys.exit(f"{failure}\nFailed. `make soak SEED={options.seed}` makes the same choices again.")
+    shutil.rmtree(directory)
+
+
+if __name__ == "__main__":
+    main()
