@@ -90,9 +90,8 @@ def test_a_reset_in_kafka_alone_is_reported_with_its_cure(topic, url, offsets, b
         assert topic.drain(store=SqlStore(url), on_error=lambda error, _: reports.append(error)) == []
     [report] = reports
     assert isinstance(report, ResetIgnored)
-    assert f"partitioners offsets {topic.name} --group '{topic.name}' --partition 0 --to 1 --store" in str(
-        report
-    )
+    cure = f"partitioners offsets {topic.name} -b HOST:PORT --group {topic.name} --partition 0 --to 1 --store"
+    assert cure in str(report)
 
 
 def test_a_replay_passes_dedupe_only_if_the_ids_are_forgotten(topic, url):

@@ -145,10 +145,13 @@ def test_fences_that_name_each_other_give_way_with_a_report(new_topic):
 
 def test_a_later_releases_fence_stops_its_partition_and_names_the_cure(new_topic):
     topic, handler = new_topic(2), Handler()
-    write(topic, (1, "before"), (1, "new", fence(topic, version=2)), (0, "other"))
+    write(topic, (1, "before"), *[(1, "new", fence(topic, version=2))] * 2, (0, "other"))
     consumer = topic.start(handler, on_error=handler.on_error)
     wait_for_waits(consumer, topic, {1: {}}, "unread")
     assert sorted(handler.wait_for(2)) == ["before", "other"]
+    wait_until(lambda: len(handler.errors) > 1 and "--skip" in str(consumer.health()))
+    assert "--skip 1" in str(consumer.health())
+    assert ".placement" not in str(consumer.health())
     consumer.finish()
     assert "Upgrade kafka-partitioners" in str(handler.errors[0])
     with pytest.raises(FenceUnreadable, match=r"\[1\] cannot go past the fence at offset 1"):

@@ -2,16 +2,17 @@
 
 import json
 import re
-import shlex
+import subprocess
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka import Producer as PlainProducer
 
-from partitioners import ConfigError, Producer
+from partitioners import ConfigError, Producer, admin
 from partitioners.cli import commands
-from partitioners.consumer import CheckpointIgnored, FenceIgnored, FenceUnreadable, ParkTopicDamaged
+from partitioners.consumer import CheckpointIgnored, FenceIgnored, FenceUnreadable, ParkTopicDamaged, SqlStore
 from partitioners.moves import roster
 from partitioners.moves.forms import TooNew
 from tests.admin.stage import JAVA, Stage
@@ -70,13 +71,24 @@ def test_fences_that_are_damaged_or_enormous_are_named_and_passed(topic):
     assert max(len(str(error)) for error in errors) < 1000
 
 
-def test_the_command_that_an_unreadable_fence_gives_gets_past_it(topic, broker):
-    write(topic, (1, "0", fence(topic, version=99)), (1, "1"))
+@pytest.mark.parametrize("has_store", [False, True])
+def test_the_command_that_an_unreadable_fence_gives_gets_past_it(topic, broker, tmp_path, has_store):
+    url, group = f"sqlite:///{tmp_path}/store", {"group.id": rf"{topic.name} it's $HOME a\b"}
+    store = {"store": SqlStore(sa.create_engine(url))} if has_store else {}
+    seen = []
+
+    def run(handle):
+        topic.consumer(handle, group, **store).run(until_end=True)
+
+    write(topic, (1, "0"), (1, "1", fence(topic, version=99)), (1, "2"))
     with pytest.raises(FenceUnreadable) as raised:
-        topic.drain()
-    command = shlex.split(str(raised.value).partition(": partitioners ")[2])
-    assert not commands.run([*command, "-b", broker.bootstrap, "--yes"])
-    assert topic.drain() == [1]
+        run(lambda *_: 1 / 0)  # so the group stands before the fence, and will read it again
+    words = str(raised.value).partition(": partitioners ")[2].replace("URL", url)
+    words = words.replace("HOST:PORT", broker.bootstrap)
+    command = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {words}"], text=True).splitlines()
+    assert not commands.run([*command, "--yes"])
+    run(lambda message, *_: seen.append(int(message.value())))
+    assert sorted(seen) == [0, 2]
 
 
 def test_damaged_commit_metadata_is_named_and_replaced(topic):
@@ -150,7 +162,7 @@ def test_a_damaged_lease_is_named_and_a_later_one_counts_until_it_has_run_out(ma
     assert managed.apply(JAVA).status == "cut"
 
 
-def test_park_entries_that_point_nowhere_or_cannot_be_read(topic, broker):
+def test_park_entries_that_point_nowhere_are_named_and_passed_over(topic, broker):
     park = broker.create_topic(1, config={"retention.ms": "-1"})
     turn = {"topic": topic.name, "partition": 0, "lane": "aw==", "claim": 0, "at_ms": 0, "error": ""}
     record = {"topic_id": "", "offset": 0, "leader_epoch": -1, "timestamp_type": 0, "timestamp": -1}
@@ -164,11 +176,17 @@ def test_park_entries_that_point_nowhere_or_cannot_be_read(topic, broker):
     seen, [error] = drained(topic, park=park)
     assert (seen, type(error)) == ([7], ParkTopicDamaged)
     assert f"offset 1 of the park topic {park!r}" in str(error)
-    append(version=99)
-    with pytest.raises(TooNew, match="kafka-delete-records") as raised:
+
+
+def test_the_way_past_an_unreadable_park_entry_loses_no_parked_record(topic, broker):
+    park, fresh = (broker.create_topic(1, config={"retention.ms": "-1"}) for _ in range(2))
+    write(topic, (0, "7"))
+    topic.consumer(lambda _: 1 / 0, park=park, retries=0).run(until_end=True)
+    ours = [("partitioners.park.group", topic.name), ("partitioners.park", '{"version": 99}')]
+    write(topic, (0, "0", *ours), name=park)
+    told = rf"offset \d+ of the park topic {park!r}.*new park topic.*partitioners offsets"
+    with pytest.raises(TooNew, match=told):
         topic.drain(park=park)
-    offset = int(re.match(r"offset (\d+) of", str(raised.value))[1])
-    for done in broker.admin.delete_records([TopicPartition(park, 0, offset + 1)]).values():
-        done.result(30)
-    write(topic, (0, "8"))
-    assert topic.drain(park=park) == [8]
+    assert topic.drain(park=fresh) == []
+    admin.move_offsets(topic.name, topic.name, topic.servers, "start")
+    assert topic.drain(park=fresh) == [7]

@@ -76,10 +76,11 @@ def check(side: SideClient, topic: str, replicas: int) -> list[str]:
     name = placement_topic(topic)
     found, config = patiently(lambda: (topics.existing(side, name), configs.of_topic(side, name)))
     wrong, cures = dict(_wrong(config or {})), []
+    alter = f"--bootstrap-server HOST:PORT --alter --topic {name}"
     if found.count < PARTITIONS:
-        cures.append(f"`kafka-topics.sh --alter --topic {name} --partitions {PARTITIONS}`")
+        cures.append(f"`kafka-topics.sh {alter} --partitions {PARTITIONS}`")
     if wrong:
-        cures.append(f"`kafka-configs.sh --alter --topic {name} --add-config {_listed(wrong | _SEGMENTS)}`")
+        cures.append(f"`kafka-configs.sh {alter} --add-config {_listed(wrong | _SEGMENTS)}`")
     if cures:
         raise ValueError(
             f"{name!r} is not set up to hold a placement, as happens if a client auto-created it. "

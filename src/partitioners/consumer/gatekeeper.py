@@ -1,6 +1,7 @@
 """Keeps each topic's gates told of assignments, headers and cuts, and reports what they give up."""
 
 import math
+import shlex
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
@@ -139,10 +140,12 @@ class Gatekeeper:
             problem = f"is not one that this library wrote, since {error}. It is passed"
             self._options.report(FenceIgnored(*partition.place, offset, problem))
         except TooNew as error:
+            if partition.was_done_at_start(offset):  # it was skipped, or a later release has met its fence
+                return
             self._block(partition, offset)
             problem = (
                 f"{error}. If no later release wrote it, stop the group and leave the record out: "
-                f"partitioners offsets {topic.name} --group {self._options.group!r} "
+                f"partitioners offsets {topic.name} -b HOST:PORT --group {shlex.quote(self._options.group)} "
                 f"--partition {partition.number} --skip {offset}{' --store URL' * bool(self._options.store)}"
             )
             self._report_unreadable(partition, offset, problem)
@@ -211,9 +214,10 @@ class Gatekeeper:
         return stop
 
     def _report_unreadable(self, partition: Partition, offset: int, problem: str) -> None:
-        error = partition.unread_fence = FenceUnreadable(*partition.place, offset, problem)
+        error = FenceUnreadable(*partition.place, offset, problem)
+        partition.unread_fence = partition.unread_fence or error  # it stops at the first
         if self._until_end:  # it would never return
-            raise error
+            raise error from None
         self._options.report(error)
 
     def _expect_waits(self, topic: GatedTopic, until: float) -> None:

@@ -38,5 +38,6 @@ def check_topic(side: SideClient, topic: str) -> None:
     elif wrong := [f"{n}={found[n]}" for n, value in _KEEPS_ALL.items() if found.get(n, value) != value]:
         raise ConfigError(
             f"the park topic {topic!r} has {' and '.join(wrong)}, so Kafka would delete records that are "
-            f"still parked. Run: kafka-configs.sh --alter --topic {topic} --add-config {wanted}"
+            f"still parked. Run: kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic {topic} "
+            f"--add-config {wanted}"
         )

@@ -21,9 +21,9 @@ from partitioners.moves.forms import Malformed, TooNew
 
 _FIRST_SPAN, _MOST_READ, _MOST_SENT = 8192, 2000, 2000
 _MOST_REPORTS = 10
-_DELETE = (
-    "delete it with the records before it in partition 0, as kafka-delete-records.sh does. That loses "
-    "whatever is still parked there"
+_START_AFRESH = (
+    "stop the group and give it a new park topic. What it has parked in this one is handled only if you also "
+    "move it back to before those records with `partitioners offsets`, which repeats the others since"
 )
 _READING = {"isolation.level": "read_uncommitted", "queued.max.messages.kbytes": 4096}
 _FOLLOWING = {"auto.offset.reset": "error", "fetch.wait.max.ms": 500, "fetch.queue.backoff.ms": 10}
@@ -133,7 +133,7 @@ class ParkReader:
                     return Ledger.of_summary(whole[0], parts.pop(whole).values())
                 except TooNew as error:
                     where = f"the summary up to offset {whole[0]} of the park topic {self._topic!r}"
-                    raise error.at(where, _DELETE) from None
+                    raise error.at(where, _START_AFRESH) from None
                 except Malformed as error:
                     self._report_malformed(f"the summary up to offset {whole[0]}", error)
             end, span = first, 2 * span
@@ -186,7 +186,7 @@ class ParkReader:
             return entry_in(self._group, message)
         except TooNew as error:
             where = f"offset {message.offset()} of the park topic {self._topic!r}"
-            raise error.at(where, _DELETE) from None
+            raise error.at(where, _START_AFRESH) from None
         except Malformed as error:
             if is_new:
                 self._report_malformed(f"offset {message.offset()}", error)

@@ -17,6 +17,7 @@ class Partition(Queue):
         super().__init__(OffsetTracker(start.end, start.unfinished, finished))
         #: Where the records that were done before this assignment end.
         self.reached_at_start = max([start.end, *(offset + 1 for offset in finished)])
+        self._start, self._finished = start, finished
         self.topic, self.number = topic, number
         self.place = topic, number
         self.first_count = start.first_count
@@ -64,6 +65,9 @@ class Partition(Queue):
     def admitted_to(self) -> int:
         """Every record before this offset has been given to the scheduler."""
         return self.room[0][0] if self.room else self.position
+
+    def was_done_at_start(self, offset: int) -> bool:
+        return offset in self._finished or (offset < self._start.end and offset not in self._start.unfinished)
 
     def at(self, offset: int = OFFSET_INVALID) -> TopicPartition:
         return TopicPartition(self.topic, self.number, offset)

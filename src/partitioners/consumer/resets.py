@@ -1,6 +1,7 @@
 """Tells a commit that a store knows of from one that was made without it."""
 
 import re
+import shlex
 
 from partitioners.cluster.offsets import Position
 
@@ -19,8 +20,8 @@ class ResetIgnored(Exception):
         return (
             f"the offset of {self.topic} [{self.partition}] was set to {self.committed} in Kafka, but the "
             f"store has {self.stored}, and reading goes on from there. To move both, stop the group and run: "
-            f"partitioners offsets {self.topic} --group {self.group!r} --partition {self.partition} "
-            f"--to {self.committed} --store URL"
+            f"partitioners offsets {self.topic} -b HOST:PORT --group {shlex.quote(self.group)} "
+            f"--partition {self.partition} --to {self.committed} --store URL"
         )
 
 

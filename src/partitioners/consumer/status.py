@@ -42,6 +42,8 @@ class Wait(NamedTuple):
         return f"{text}: {some_of(self.offsets)}"
 
     def as_stall(self, partition: Partition) -> str:
+        if self.cause == "unread" and partition.unread_fence:  # which has its own cure
+            return self.told(partition)
         if self.cause == "unread":
             return f"{self.told(partition)}. Check that its topic's .placement is there and may be read"
         return f"{self.told(partition)}. They do not move: see to the members that have those partitions"
