@@ -1,16 +1,19 @@
-"""What goes wrong. An episode is some troubles that last, and a change of placement in the midst of them.
+"""An episode is some troubles that last, and a change of placement in the midst of them.
 
 The seed fixes every choice, and they are all made before the episode starts, so that timing changes none.
 """
 
 import contextlib
+import itertools
 import json
+import os
 import random
+from collections import Counter
 from functools import partial
 
+from partitioners import admin
 from tests.guarantees.tool import Command
-from tests.soak import member, writer
-from tests.support.node import Node
+from tests.soak import member, troubles, writer
 
 TOPICS = ("bulk", "orders", "derived")
 _MOST_PARTITIONS = 16
@@ -24,129 +27,101 @@ _RULES = [
     {"partitioner": "hot_key", "partitioner.route.by": "prefix", "partitioner.hot.mode": "isolate"}
     | {"partitioner.hot.keys": "BJ=0-1", "partitioner.hot.subkey": "key"},
 ]
-
-
-@contextlib.contextmanager
-def broker(site, number, how):
-    site.kafka.take_down(number, getattr(Node, how))
-    yield
-    site.kafka.heal()
-
-
-@contextlib.contextmanager
-def frozen(site, name):
-    site.children[name].pause()
-    yield
-    site.children[name].resume()
-
-
-@contextlib.contextmanager
-def ended_member(site, group, how):
-    getattr(site.take_out(f"{group}-2"), how)()
-    yield
-    site.start_member(f"{group}-2")
-
-
-@contextlib.contextmanager
-def killed_writer(site, next_kind):
-    site.take_out("writer-2").kill()
-    site.start_writer("writer-2", next_kind)
-    yield
-
-
-@contextlib.contextmanager
-def failing_keys(site, group, rank):
-    site.handled[group].troubles[1:] = rank, rank + 2
-    site.wait(5)  # by when they are parked
-    yield
-    site.handled[group].troubles[1:] = 0
-
-
-@contextlib.contextmanager
-def outage(site, group):
-    site.handled[group].troubles[0] = True
-    yield
-    site.handled[group].troubles[0] = False
-
-
-@contextlib.contextmanager
-def database_down(site):
-    site.database.crash()
-    yield
-    site.database.start()
-
-
-def _trouble(chance, kind):
-    group = chance.choice(list(member.GROUPS))
-    choices = {
-        "broker": partial(broker, number=chance.randint(1, 3), how=chance.choice(["kill", "pause", "stop"])),
-        "frozen member": partial(frozen, name=f"{group}-1"),
-        "frozen writer": partial(frozen, name=f"{chance.choice(list(writer.KINDS))}-1"),
-        "ended member": partial(ended_member, group=group, how=chance.choice(["kill", "kill", "stop"])),
-        "killed writer": partial(killed_writer, next_kind=chance.choice(list(writer.KINDS))),
-        "keys": partial(failing_keys, group=chance.choice(member.PARKING), rank=chance.choice([5, 30, 200])),
-        "outage": partial(outage, group=group),
-        "database": partial(database_down),
-    }
-    return choices[kind]
-
-
-_KINDS = [
-    "broker",
-    "frozen member",
-    "frozen writer",
-    "ended member",
-    "killed writer",
-    "keys",
-    "outage",
-    "database",
+_KINDS = ["frozen member", "frozen writer", "ended member", "killed writer", "keys", "outage", "database"]
+PARKED, OUTPUT, BEHIND = "a parked key moves", "a KafkaStore's output moves", "a fence behind an outage"
+#: Where parts meet, each with its group, its troubles and the topic that changes.
+_MEETINGS = [
+    (PARKED, "plain", [partial(troubles.failing_keys, group="plain", rank=10)], "bulk"),
+    (PARKED, "sql", [partial(troubles.failing_keys, group="sql", rank=2)], "orders"),
+    (OUTPUT, "audit", [], "derived"),
+    (BEHIND, "plain", [partial(troubles.outage, group="plain")], "bulk"),
+    (BEHIND, "sql", [partial(troubles.database_down), partial(troubles.outage, group="relay")], "orders"),
+    (BEHIND, "audit", [partial(troubles.outage, group="audit")], "derived"),
 ]
-#: Where parts meet. Each is the troubles and the topic that changes, and a backfill runs through all of them.
-_MEETINGS = {
-    "a parked key moves": [
-        ([partial(failing_keys, group="plain", rank=10)], "bulk"),
-        ([partial(failing_keys, group="sql", rank=2)], "orders"),
-    ],
-    "a KafkaStore's output moves": [([], "derived")],
-    "a fence behind an outage": [
-        ([partial(outage, group="plain")], "bulk"),
-        ([partial(database_down), partial(outage, group="relay")], "orders"),
-        ([partial(outage, group="audit")], "derived"),
-    ],
-}
 
 
-def episodes(seed):
-    """Yield episodes without end. Every second one is a meeting."""
-    chance, counts = random.Random(seed), dict.fromkeys(TOPICS, 6)
-    meetings = [(name, *each) for name, cases in _MEETINGS.items() for each in cases]
-    while True:
-        for name, troubles, topic in chance.sample(meetings, len(meetings)):
-            extra = chance.sample(
-                ["broker", "ended member", "killed writer", "frozen member"], chance.randint(0, 1)
-            )
-            troubles = troubles + [_trouble(chance, kind) for kind in extra]
+class Script:
+    """Iterating gives episodes without end. Every second one is a meeting."""
+
+    def __init__(self, seed):
+        self._chance = random.Random(seed)
+        self._counts, self._rules = dict.fromkeys(TOPICS, 6), dict.fromkeys(TOPICS, _RULES[1])
+
+    def __iter__(self):
+        chance = self._chance
+        kinds, brokers = (
+            self._deck(_KINDS),
+            self._deck(["kill", "kill", "pause", "stop", None, None, None, None]),
+        )
+        commands, tools = (
+            self._deck(["apply", "grow", "balance", "balance"]),
+            self._deck([None, None, "kill", "pause"]),
+        )
+        for name, group, own, topic in self._deck(_MEETINGS):
+            extra = chance.choice([[], ["ended member"], ["killed writer"], ["frozen member"]])
+            listed = own + self._troubles(extra, next(brokers))
             yield Episode(
-                name, troubles, _change(chance, topic, counts, ["apply", "apply", "grow"]), None, chance
+                name,
+                group,
+                listed,
+                self._change(chance.choice(["apply", "apply", "grow"]), topic),
+                None,
+                chance,
             )
-            troubles = [_trouble(chance, kind) for kind in chance.sample(_KINDS, chance.randint(1, 3))]
-            change = _change(chance, chance.choice(TOPICS), counts, ["apply", "grow", "balance", "balance"])
-            yield Episode("at random", troubles, change, chance.choice([None, None, "kill", "pause"]), chance)
+            listed = self._troubles(dict.fromkeys(itertools.islice(kinds, 2)), next(brokers))
+            yield Episode(
+                "at random",
+                None,
+                listed,
+                self._change(next(commands), chance.choice(TOPICS)),
+                next(tools),
+                chance,
+            )
+
+    def _deck(self, cards):
+        """Deal every card before any comes again."""
+        while True:
+            yield from self._chance.sample(cards, len(cards))
+
+    def _troubles(self, kinds, broker):
+        chance, group = self._chance, self._chance.choice(list(member.GROUPS))
+        choices = {
+            "frozen member": partial(troubles.frozen, name=f"{group}-1"),
+            "frozen writer": partial(troubles.frozen, name=f"{chance.choice(list(writer.KINDS))}-1"),
+            "ended member": partial(
+                troubles.ended_member, group=group, how=chance.choice(["kill", "kill", "stop"])
+            ),
+            "killed writer": partial(troubles.killed_writer, next_kind=chance.choice(list(writer.KINDS))),
+            "keys": partial(
+                troubles.failing_keys, group=chance.choice(member.PARKING), rank=chance.choice([5, 30, 200])
+            ),
+            "outage": partial(troubles.outage, group=group),
+            "database": partial(troubles.database_down),
+        }
+        down = partial(troubles.broker, number=chance.randint(1, 3), how=broker)
+        return [choices[kind] for kind in kinds] + [down] * bool(broker)
+
+    def _change(self, command, topic):
+        if command == "grow" and self._counts[topic] < _MOST_PARTITIONS:
+            self._counts[topic] += self._chance.randint(1, 2)
+            return {}, "grow", topic, "--to", self._counts[topic]
+        if command == "balance":
+            return {}, "balance", topic, "--window", "2m", "--least-gain", 0.01
+        self._rules[topic] = self._chance.choice([rule for rule in _RULES if rule != self._rules[topic]])
+        return self._rules[topic], "apply", topic
 
 
-def _change(chance, topic, counts, commands):
-    command, rule = chance.choice(commands), chance.choice(_RULES)
-    if command == "grow" and counts[topic] < _MOST_PARTITIONS:
-        counts[topic] += chance.randint(1, 2)
-        return {}, "grow", topic, "--to", counts[topic]
-    if command == "balance":
-        return {}, "balance", topic, "--window", "2m", "--least-gain", 0.01
-    return rule, "apply", topic
+def _kind_of(trouble):
+    whom = "writer" if trouble.keywords.get("name", "").removesuffix("-1") in writer.KINDS else "member"
+    return (
+        f"{trouble.func.__name__} {trouble.keywords.get('how', whom * ('name' in trouble.keywords))}".strip()
+    )
 
 
 class Episode:
-    def __init__(self, name, troubles, change, tool_trouble, chance):
-        self.name, self.troubles, self.change, self.tool_trouble = name, troubles, change, tool_trouble
+    def __init__(self, name, group, listed, change, tool_trouble, chance):
+        self.name, self.group, self.troubles = name, group, listed
+        self.change, self.tool_trouble = change, tool_trouble
         self.tool_time, self.lingering = chance.uniform(1.5, 5), chance.choice([1, 1, 4, 12])
         self.changes_first = chance.random() < 0.3 and name == "at random"
 
@@ -156,20 +131,40 @@ class Episode:
         site.say(
             f"{self.name}: {', '.join(named)}; {' '.join(map(str, words))} {rule.get('partitioner', '')}"
         )
-        begin = partial(Command, site.settings | rule, *words, "--yes", "--timeout", 20)
+
+        def begin():
+            started = Command(site.settings | rule, *words, "--yes", "--timeout", 20)
+            with contextlib.suppress(PermissionError):  # as for the busiest group
+                os.setpriority(os.PRIO_PROCESS, started.pid, -5)
+            return started
+
         with contextlib.ExitStack() as stack:
             if self.changes_first:
                 tool = stack.enter_context(begin())
                 site.wait(self.tool_time / 2)
             for trouble in self.troubles:
                 stack.enter_context(trouble(site))
-                site.events[" ".join([trouble.func.__name__, trouble.keywords.get("how", "")]).strip()] += 1
+                site.events[_kind_of(trouble)] += 1
             outcome = self._outcome(site, tool if self.changes_first else stack.enter_context(begin()))
             site.say(f"  the tool: {outcome}")
             site.events[f"{words[0]}: {outcome.partition(',')[0]}"] += 1
-            site.events[f"cut while {self.name}"] += outcome == "cut"
+            if self.group and outcome == "cut":
+                site.events[self.name] += self._has_met(site)
             site.wait(self.lingering)
         site.wait(3)
+
+    def _has_met(self, site):
+        """Say whether the meeting is seen to take place, while the troubles still last."""
+
+        def is_parked_twice():
+            parked = admin.list_parked(f"{self.group}.parked", self.group, site.settings).keys
+            return max(Counter(each.key for each in parked).values(), default=0) > 1
+
+        if not site.send_on(member.GROUPS[self.group]):
+            return False
+        if self.name == PARKED:
+            return any(site.wait(3) or is_parked_twice() for _ in range(4))
+        return self.name == OUTPUT or bool(site.waiting(self.group).any())
 
     def _outcome(self, site, tool):
         if self.tool_trouble:

@@ -37,6 +37,16 @@ def numbers(path, count, dtype=np.int64):
     return np.frombuffer(mapped(path, count * np.dtype(dtype).itemsize), dtype)
 
 
+class Diary:
+    """What one writer has done, over all its lives."""
+
+    def __init__(self, directory, name):
+        counts = numbers(f"{directory}/{name}.diary", 8)
+        self.turns, self.long_freezes, self.late_rounds, self.backfills_across_changes = counts[:4, None]
+        #: The acknowledged records of each kind of writer.
+        self.sent = counts[4:]
+
+
 class Sent:
     """One topic's records."""
 
@@ -97,16 +107,21 @@ class Handled:
         self._marks[0] = 1
         self.marks = np.frombuffer(self._marks, np.uint8)
         self._overtaken = Path(directory, f"{group}.overtaken")
+        #: Handlings beyond the first, roughly: members add to it with no lock.
+        self.repeats = numbers(f"{directory}/{group}.repeats", 1)
         #: Whether the downstream is away, and the first and the end of the ranks whose keys fail.
         self.troubles = numbers(f"{directory}/{group}.troubles", 3)
 
     def take(self, values):
-        marks = self._marks
+        marks, repeats = self._marks, 0
         for number, earlier, _ in RECORD.iter_unpack(values):
             if not marks[earlier]:
                 with self._overtaken.open("a") as notes:
                     notes.write(f"{number} came before {earlier}\n")
+            repeats += marks[number]
             marks[number] = 1
+        if repeats:
+            self.repeats += repeats
 
     def overtaken(self):
         return self._overtaken.read_text().splitlines() if self._overtaken.exists() else []

@@ -21,6 +21,7 @@ _INSERT = sa.text("INSERT INTO effects (records) VALUES (:records)")
 class Handlers:
     def __init__(self, directory, group, plant):
         self.handled, self.plant = ledger.Handled(directory, group), plants.planted(plant, group)
+        self.has_store = group in ("sql", "relay")
 
     def take(self, messages):
         values = b"".join([message.value() for message in messages])
@@ -29,9 +30,10 @@ class Handlers:
             raise ConnectionError("the downstream is away")
         if end and any(first <= rank < end for *_, rank in ledger.RECORD.iter_unpack(values)):
             raise ValueError("this key fails")
-        values = self.plant(values)
-        self.handled.take(values)
-        return values
+        # A planted fault spoils what the store gets, or else what the handler marks.
+        spoilt = self.plant(values)
+        self.handled.take(values if self.has_store else spoilt)
+        return spoilt
 
     def store(self, messages, connection):
         connection.execute(_INSERT, {"records": self.take(messages)})

@@ -1,5 +1,6 @@
 """Faults to plant in a handler, which show that the soak would notice each kind."""
 
+import _thread
 import itertools
 import os
 import threading
@@ -21,6 +22,10 @@ def _drop_a_last_record(values):
     return values.replace(RECORD.pack(*rarest), b"")
 
 
+def _in_a_thread(work):
+    return lambda values: threading.Thread(target=work).start() or values
+
+
 def _leak(make):
     def leak(values):
         _kept.append(make())
@@ -33,12 +38,15 @@ def _leak(make):
 PLANTS = {
     "order": ("plain", _swap, "once", "out of order"),
     "loss": ("plain", _drop_a_last_record, "once", "lost|out of order|stalled"),
+    "loss in SQL": ("sql", lambda values: b"", "once", "sql: .* lost"),
+    "loss in Kafka": ("relay", lambda values: b"", "once", "audit.*(out of order|lost)|lost.*audit"),
     "repeat in SQL": ("sql", lambda values: values * 2, "once", "sql: .* repeated"),
     "repeat in Kafka": ("relay", lambda values: values * 2, "once", "relay: .* repeated"),
     "crash": ("audit", lambda values: os.abort(), "once", "died of SIGABRT"),
+    "thread's crash": ("audit", _in_a_thread(lambda: 1 / 0), "once", "Exception in thread"),
     "stall": ("sql", lambda values: time.sleep(3600), "once", "stalled"),
     "memory": ("plain", _leak(lambda: os.urandom(1 << 20)), "often", "memory"),
-    "threads": ("plain", _leak(lambda: threading.Timer(3600, print).start()), "often", "threads"),
+    "threads": ("plain", _leak(lambda: _thread.start_new_thread(time.sleep, (3600,))), "often", "threads"),
     "descriptors": ("plain", _leak(lambda: os.dup(2)), "often", "descriptors"),
 }
 

@@ -1,6 +1,6 @@
 """One soak, from the first record to the verdict."""
 
-from tests.soak import episodes
+from tests.soak import episodes, writer
 from tests.soak.site import Site
 from tests.support import postgres
 from tests.support.three_nodes import ThreeNodes
@@ -20,9 +20,22 @@ class SoakNodes(ThreeNodes):
 def soak(kafka, directory, *, is_calm=False, **options):
     with postgres.Server() as database, Site(kafka, database, directory, **options) as site:
         site.wait(10)
-        for episode in episodes.episodes(site.seed):
+        for episode in episodes.Script(site.seed):
             if site.acknowledged >= site.records:
                 break
             site.wait(1) if is_calm else episode.play(site)
         site.finish()
     return site
+
+
+def unmet(site):
+    """Return what a run must have gone through for its verdict to count, and did not."""
+    counts = {event: site.events[event] for event in (episodes.PARKED, episodes.OUTPUT, episodes.BEHIND)}
+    counts |= {
+        event: site.events[event] for event in ("apply: cut", "grow: cut", "balance: cut", "broker kill")
+    }
+    counts["a backfill across a change"] = sum(
+        d.backfills_across_changes.item() for d in site.diaries.values()
+    )
+    counts |= zip(writer.KINDS, sum(diary.sent for diary in site.diaries.values()), strict=True)
+    return [what for what, count in counts.items() if not count]

@@ -1,6 +1,7 @@
 """The soak's processes, and the watch that paces the writers and fails the run at the first fault."""
 
 import contextlib
+import re
 import signal
 import threading
 import time
@@ -15,8 +16,15 @@ from tests.soak import ledger, member, vitals, writer
 from tests.support.child import ROOT, Child, python_line
 
 #: The share of the records that each topic gets, and how many may wait for its slowest group.
-SHARES, BACKLOGS = {"bulk": 0.98, "orders": 0.02}, {"bulk": 1_000_000, "orders": 50_000}
+SHARES, BACKLOGS = {"bulk": 0.98, "orders": 0.02}, {"bulk": 3_000_000, "orders": 100_000}
 FIRST_COUNT = 6
+WRITERS = (*(f"{kind}-1" for kind in writer.KINDS), "writer-2")
+# A thread has died, or the product takes its own bytes for damaged.
+_ALARMING = re.compile(
+    "Exception in thread|Exception ignored|never retrieved|Fatal Python|CheckpointIgnored|LogCut"
+    "|metadata of the commit|FenceIgnored|FenceUnreadable|ParkTopicDamaged|is passed over|cannot be read"
+    "|RecordsExpired"
+)
 _RECENT = 10_000_000
 _EFFECTS = "CREATE TABLE effects (position bigserial PRIMARY KEY, records bytea NOT NULL)"
 
@@ -37,7 +45,8 @@ class Site:
         self.children, self.samples, self.events = {}, defaultdict(list), Counter()
         self.acknowledged, self.longest_wait = 0, 0
         self._lock, self._over, self._failure, self._marks = threading.RLock(), threading.Event(), None, {}
-        self._is_sending = True
+        self.diaries = {name: ledger.Diary(directory, name) for name in WRITERS}
+        self._is_sending, self._granted = True, Counter()
 
     def __enter__(self):
         for topic in (*SHARES, "derived"):
@@ -87,12 +96,24 @@ class Site:
         if self._failure is not None:
             raise self._failure
 
+    def send_on(self, topic):
+        """Have a few more rounds sent, whatever the backlog. Return whether one was acknowledged."""
+        sent = self.sent[topic]
+        first = sent.end
+        self._granted[topic] = first + 4 * writer.ROUNDS[topic]
+
+        def is_sent():
+            return bool((sent.fates[first : sent.end] == ledger.ACKNOWLEDGED).any())
+
+        self.wait(20, is_sent)
+        return is_sent()
+
     def finish(self):
         """Let the groups catch up, stop everything, and judge what cannot be judged on the way."""
         self._is_sending = False
-        for name in [*(f"{kind}-1" for kind in writer.KINDS), "writer-2"]:
+        for name in WRITERS:
             self.take_out(name).stop()
-        self.wait(float("inf"), lambda: not any(self._waiting(group).any() for group in member.GROUPS))
+        self.wait(float("inf"), lambda: not any(self.waiting(group).any() for group in member.GROUPS))
         # What `sql` has been handed may yet be rolled back, and come again.
         self.wait(self.patience, lambda: "lost" not in self._faults_of_stores()["sql"])
         for name in list(self.children):
@@ -107,6 +128,9 @@ class Site:
             assert not shown.any(), f"{group}: {shown.sum()} aborted, yet handled"
             for kind, found in faults.get(group, {}).items():
                 raise AssertionError(f"{group}: {len(found)} {kind}, such as {found[:5]}")
+        for log in self.directory.glob("*.log"):
+            alarms = list(filter(_ALARMING.search, log.read_text(errors="replace").splitlines()))
+            assert not alarms, f"{log.name}: {alarms[:3]}"
         for name, samples in self.samples.items():
             assert not vitals.growing(samples), f"{name} grew: {vitals.growing(samples)}"
 
@@ -146,9 +170,10 @@ class Site:
         for topic, sent in self.sent.items():
             groups = [group for group, read in member.GROUPS.items() if read == topic]
             behind = max(
-                np.count_nonzero(self._waiting(group, max(sent.end - _RECENT, 0))) for group in groups
+                np.count_nonzero(self.waiting(group, max(sent.end - _RECENT, 0))) for group in groups
             )
-            sent.allow(min(due * SHARES[topic], sent.end + BACKLOGS[topic] - behind))
+            paced = min(due * SHARES[topic], sent.end + BACKLOGS[topic] - behind)
+            sent.allow(max(paced, self._granted[topic]))
 
     def _sample(self):
         with self._lock:
@@ -164,11 +189,10 @@ class Site:
         """A group's oldest waiting record must move on, and each writer must come round."""
         now = time.monotonic()
         for group in member.GROUPS:
-            waiting = self._waiting(group)
+            waiting = self.waiting(group)
             self._expect_change(f"{group}, at its record", int(waiting.argmax()) or -now, now)
-        for name in (f"{kind}-1" for kind in writer.KINDS if self._is_sending):
-            turns = int(ledger.numbers(self.directory / f"{name}.turns", 1)[0])
-            self._expect_change(f"{name}, at its turn", turns, now)
+        for name in WRITERS if self._is_sending else ():
+            self._expect_change(f"{name}, at its turn", self.diaries[name].turns.item(), now)
 
     def _expect_change(self, what, mark, now):
         if self._marks.get(what, (None,))[0] != mark:
@@ -177,7 +201,7 @@ class Site:
         self.longest_wait = max(self.longest_wait, waited)
         assert waited < self.patience, f"stalled or lost for {waited:.0f} s: {what} {mark}"
 
-    def _waiting(self, group, first=0):
+    def waiting(self, group, first=0):
         return self.handled[group].waiting(self.sent[member.GROUPS[group]], first)
 
     def _faults_of_stores(self):

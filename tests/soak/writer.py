@@ -12,7 +12,7 @@ import sys
 import time
 
 import pyarrow as pa
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
 from partitioners import Producer
 from partitioners.adapters import AIOProducer
@@ -23,6 +23,13 @@ ROUNDS = {"bulk": 20_000, "orders": 500}
 LEASE = 15
 _KEYS = [ledger.keys_of(lane) for lane in range(ledger.LANES)]
 _IDLE = 0.05
+# How the broker says that it has ended a transaction that took too long.
+_TIMED_OUT = {
+    KafkaError._FENCED,
+    KafkaError.PRODUCER_FENCED,
+    KafkaError.INVALID_PRODUCER_EPOCH,
+    KafkaError.INVALID_TXN_STATE,
+}
 
 
 def pairs(lane, records):
@@ -56,10 +63,15 @@ class Plain:
 
 
 class Columns(Plain):
+    def placement(self, topic):
+        return self.producer.stats()["topics"].get(topic, {}).get("placement")
+
     def send(self, topic, lane, records):
         keys = pa.DictionaryArray.from_arrays(records[:, 2], _KEYS[lane])
         values = pa.Array.from_buffers(pa.binary(12), len(records), [None, pa.py_buffer(records)])
+        before = self.placement(topic)
         self.producer.produce_columns(topic, key=keys, value=values)
+        self.diary.backfills_across_changes += before not in (None, self.placement(topic))
         return ledger.ACKNOWLEDGED
 
 
@@ -77,9 +89,8 @@ class Transactions(Plain):
         try:
             return self.transact(topic, lane, records)
         except KafkaException as error:
-            if not error.args[0].fatal():
+            if not (error.args[0].fatal() and error.args[0].code() in _TIMED_OUT):
                 raise
-            # The broker has ended a transaction that took too long, and fenced its producer.
             logging.warning("starting afresh after %s", error)
             self.producer.close(0)
             self.producer = Producer(self.settings)
@@ -88,21 +99,19 @@ class Transactions(Plain):
 
     def transact(self, topic, lane, records):
         self.producer.begin_transaction()
-        fate = ledger.ABORTED
         try:
             self.queue(topic, lane, records)
             if next(self.turns) % 7:
                 _insist(self.producer.commit_transaction)
                 return ledger.ACKNOWLEDGED
-            self.producer.flush(0.1)  # so that the log has aborted records
+            self.producer.flush(10)  # so that the log has aborted records
         except KafkaException as error:
             if error.args[0].fatal():
                 raise
             logging.warning("aborting after %s", error)
-            fate = ledger.IN_DOUBT
         _insist(self.producer.abort_transaction)
         self.failures.clear()
-        return fate
+        return ledger.ABORTED
 
 
 class Asyncio:
@@ -139,28 +148,24 @@ def _insist(step):
 
 
 def main(directory, name, kind, settings, seed):
-    signals, chance = set(), random.Random(f"{seed} {name}")
-    for number in (signal.SIGTERM, signal.SIGCONT):
-        signal.signal(number, lambda number, _: signals.add(number))
-    topics = {topic: ledger.Sent(directory, topic) for topic in ROUNDS}
-    turns, by_kind = (
-        ledger.numbers(f"{directory}/{name}.turns", 1),
-        ledger.numbers(f"{directory}/{name}.sent", 4),
-    )
-    own = {"client.id": name, "partitioner": "managed", "linger.ms": 25, "partitioner.lease.ms": LEASE * 1000}
+    stops, chance = [], random.Random(f"{seed} {name}")
+    signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
+    topics, diary = {topic: ledger.Sent(directory, topic) for topic in ROUNDS}, ledger.Diary(directory, name)
+    own = {"client.id": name, "partitioner": "managed", "partitioner.lease.ms": LEASE * 1000, "linger.ms": 25}
     with contextlib.closing(KINDS[kind](settings | own)) as writer:
-        while signal.SIGTERM not in signals:
+        writer.diary = diary
+        while not stops:
             topic, lane = chance.choice(list(topics)), chance.randrange(ledger.LANES)
-            turns += 1
+            diary.turns += 1
             with topics[topic].round(lane, ROUNDS[topic], seed) as records:
                 if records is not None:
-                    signals.discard(signal.SIGCONT)
-                    started = time.monotonic()
+                    freezes = diary.long_freezes.item()
                     fate = writer.send(topic, lane, records)
                     # What a producer had on its way when it froze past its lease keeps only its own order.
-                    is_late = signal.SIGCONT in signals and time.monotonic() - started > LEASE * 2 / 3
+                    is_late = diary.long_freezes.item() != freezes
                     topics[topic].settle(lane, records, fate, binds_later=not is_late)
-                    by_kind[list(KINDS).index(kind)] += len(records) * (fate == ledger.ACKNOWLEDGED)
+                    diary.late_rounds += is_late
+                    diary.sent[list(KINDS).index(kind)] += len(records) * (fate == ledger.ACKNOWLEDGED)
             if records is None:
                 time.sleep(_IDLE)
 
