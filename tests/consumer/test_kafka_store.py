@@ -216,6 +216,31 @@ def test_output_is_bounded_while_a_commit_waits(broker, new_topic, output, befor
     check(sent, written(broker, output), EXACTLY_ONCE)
 
 
+def test_offsets_that_never_get_an_answer_stall_nothing(broker, new_topic, output, before):
+    """librdkafka's call ignores its timeout when the group's coordinator has just died."""
+    topic, handled, is_over = new_topic(2), [], threading.Event()
+    sent = fill(topic, 200, 10)
+
+    def hang(call):
+        call()
+        if handled:
+            del before["send_offsets"]
+            is_over.wait()
+
+    def handler(message, producer):
+        copier(output)(message, producer)
+        handled.append(message.offset())
+
+    before["send_offsets"] = hang
+    consumer = topic.start(handler, STEADY, store=store(**{"transaction.timeout.ms": 3000}))
+    try:
+        wait_until(lambda: "send_offsets" not in before and sum(topic.committed()) == 200, 60)
+        consumer.finish()
+    finally:
+        is_over.set()
+    check(sent, written(broker, output), EXACTLY_ONCE)
+
+
 @pytest.mark.parametrize("fault", ["aborted", "fenced", "unknown and committed", "unknown and not"])
 def test_a_failed_transaction_loses_and_repeats_nothing(broker, new_topic, output, before, fault):
     topic, errors, handled = new_topic(2), [], []

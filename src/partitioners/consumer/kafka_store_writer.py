@@ -5,6 +5,7 @@ import enum
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -21,6 +22,7 @@ from partitioners.producer.transaction import TransactionState
 
 _SLICE = 0.25
 _SAY_EVERY = 10.0
+_GRACE = 2.0
 _PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 
 
@@ -102,7 +104,7 @@ class Writer:
             self._producer.begin_transaction()
             began_at = time.monotonic()
             self._send(asked)
-            self._producer.send_offsets_to_transaction(asked.offsets, asked.membership, self.timeout)
+            self._send_offsets(asked)
             # From here on the partitions' next owner waits for our outcome. Until now it may have started,
             # and the group cannot refuse us if that owner is ourselves, in the same generation.
             self._check(asked)
@@ -137,6 +139,28 @@ class Writer:
             self._check(asked)
         self._check(asked)
         self.routes.learn({record.topic for output in asked.outputs for record in output.records})
+
+    def _send_offsets(self, asked: Transaction) -> None:
+        """If a broker dies just then, librdkafka's call may never return, whatever its timeout.
+
+        So it gets a thread that can be left behind. The next producer's start aborts that transaction.
+        """
+        producer, answer = self._producer, Future[None]()
+
+        def call() -> None:
+            try:
+                producer.send_offsets_to_transaction(asked.offsets, asked.membership, self.timeout)
+                answer.set_result(None)
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=call, name="partitioners-offsets", daemon=True).start()
+        try:
+            answer.result(self.timeout + _GRACE)
+        except TimeoutError:
+            self._is_broken = True
+            problem = "its offsets got no answer, so its producer is replaced"
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, problem)) from None
 
     def _queue(self, record: Record) -> bool:
         topic, value, key, partition, timestamp, headers = record
