@@ -18,7 +18,7 @@ from tests.soak.run import SoakNodes, soak, unmet
 
 def report(site):
     minutes = (time.monotonic() - site.started) / 60
-    print(f"\n{site.acknowledged:,} records in {minutes:.0f} minutes: none lost, reordered or stored twice.")
+    print(f"\n{site.acknowledged:,} records in {minutes:.0f} minutes")
     by_kind = sum(diary.sent for diary in site.diaries.values())
     print(
         "Sent by " + ", ".join(f"{kind} {count:,}" for kind, count in zip(writer.KINDS, by_kind, strict=True))
@@ -62,14 +62,14 @@ def main():
     print(f"Seed {options.seed}. Logs are in {directory}, and stay there if it fails.", flush=True)
     with SoakNodes() as kafka:
         try:
-            site = soak(kafka, directory, **vars(options))
+            site = soak(kafka, directory, at_end=report, **vars(options))
         except AssertionError as failure:
             with contextlib.suppress(OSError):
                 shutil.copytree(kafka.address["directory"], directory / "kafka")
             sys.exit(f"{failure}\nFailed. `make soak SEED={options.seed}` makes the same choices again.")
-    report(site)
     if not options.is_calm and (missing := unmet(site)):
         sys.exit(f"It proves too little, since it never saw: {'; '.join(missing)}. Run it with more records.")
+    print("None was lost, reordered or stored twice, and nothing crashed, stalled or grew.")
     shutil.rmtree(directory)
 
 

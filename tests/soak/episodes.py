@@ -126,6 +126,7 @@ class Episode:
         self.changes_first = chance.random() < 0.3 and name == "at random"
 
     def play(self, site):
+        site.wait_for_starts()
         named = [" ".join(map(str, [each.func.__name__, *each.keywords.values()])) for each in self.troubles]
         rule, *words = self.change
         site.say(

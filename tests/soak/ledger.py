@@ -7,6 +7,7 @@ is judged on the spot, whichever process made the one before, and a kill can tea
 import contextlib
 import fcntl
 import mmap
+import os
 import struct
 from pathlib import Path
 
@@ -35,6 +36,10 @@ def mapped(path, size):
 
 def numbers(path, count, dtype=np.int64):
     return np.frombuffer(mapped(path, count * np.dtype(dtype).itemsize), dtype)
+
+
+def say_started(directory):
+    Path(directory, f"{os.getpid()}.started").touch()
 
 
 class Diary:

@@ -1,11 +1,13 @@
 """One member of one of the soak's groups, in a process of its own."""
 
 import asyncio
+import contextlib
 import faulthandler
 import json
 import logging
 import signal
 import sys
+import time
 
 import sqlalchemy as sa
 
@@ -47,6 +49,14 @@ class Handlers:
         self.take([message])
 
 
+def _store_in(database):
+    """A store cannot be built while its database is down, and a supervisor would try again."""
+    while True:
+        with contextlib.suppress(sa.exc.OperationalError):
+            return SqlStore(sa.create_engine(database, pool_size=6))
+        time.sleep(1)
+
+
 def consumer_for(group, handlers, settings, database):
     config = settings | {"group.id": group}
     classic = config | {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
@@ -55,7 +65,7 @@ def consumer_for(group, handlers, settings, database):
         cooperative = classic | {"partition.assignment.strategy": "cooperative-sticky"}
         return OrderedConsumer(cooperative, ["bulk"], handlers.take, workers=4, batch_size=500, **parking)
     if group == "sql":
-        store = SqlStore(sa.create_engine(database, pool_size=6))
+        store = _store_in(database)
         config["group.protocol"] = "consumer"
         return OrderedConsumer(
             config, ["orders"], handlers.store, workers=4, batch_size=100, store=store, **parking
@@ -69,6 +79,8 @@ def consumer_for(group, handlers, settings, database):
 def main(directory, group, settings, database, plant):
     consumer = consumer_for(group, Handlers(directory, group, plant), settings, database)
     signal.signal(signal.SIGUSR2, lambda *_: logging.warning("%s %s", consumer.health(), consumer.stats()))
+    signal.signal(signal.SIGTERM, lambda *_: consumer.stop())
+    ledger.say_started(directory)
     consumer.run()
 
 

@@ -1,5 +1,7 @@
 """One soak, from the first record to the verdict."""
 
+import contextlib
+
 from tests.soak import episodes, writer
 from tests.soak.site import Site
 from tests.support import postgres
@@ -17,8 +19,13 @@ class SoakNodes(ThreeNodes):
         }
 
 
-def soak(kafka, directory, *, is_calm=False, **options):
-    with postgres.Server() as database, Site(kafka, database, directory, **options) as site:
+def soak(kafka, directory, *, is_calm=False, at_end=lambda site: None, **options):
+    with (
+        postgres.Server() as database,
+        Site(kafka, database, directory, **options) as site,
+        contextlib.ExitStack() as end,
+    ):
+        end.callback(at_end, site)
         site.wait(10)
         for episode in episodes.Script(site.seed):
             if site.acknowledged >= site.records:

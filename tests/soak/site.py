@@ -96,6 +96,19 @@ class Site:
         if self._failure is not None:
             raise self._failure
 
+    def wait_for_starts(self):
+        """A process that is still importing would die of the signal that is meant to stop it."""
+
+        def starting():
+            return [
+                n
+                for n, child in self.children.items()
+                if not (self.directory / f"{child.pid}.started").exists()
+            ]
+
+        self.wait(self.patience, lambda: not starting())
+        assert not starting(), f"stalled at the start: {starting()}"
+
     def send_on(self, topic):
         """Have a few more rounds sent, whatever the backlog. Return whether one was acknowledged."""
         sent = self.sent[topic]
@@ -110,6 +123,7 @@ class Site:
 
     def finish(self):
         """Let the groups catch up, stop everything, and judge what cannot be judged on the way."""
+        self.wait_for_starts()
         self._is_sending = False
         for name in WRITERS:
             self.take_out(name).stop()

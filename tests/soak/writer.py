@@ -154,6 +154,7 @@ def main(directory, name, kind, settings, seed):
     own = {"client.id": name, "partitioner": "managed", "partitioner.lease.ms": LEASE * 1000, "linger.ms": 25}
     with contextlib.closing(KINDS[kind](settings | own)) as writer:
         writer.diary = diary
+        ledger.say_started(directory)
         while not stops:
             topic, lane = chance.choice(list(topics)), chance.randrange(ledger.LANES)
             diary.turns += 1
