@@ -22,8 +22,8 @@ WRITERS = (*(f"{kind}-1" for kind in writer.KINDS), "writer-2")
 # A thread has died, or the product takes its own bytes for damaged.
 _ALARMING = re.compile(
     "Exception in thread|Exception ignored|never retrieved|Fatal Python|CheckpointIgnored|LogCut"
-    "|metadata of the commit|FenceIgnored|FenceUnreadable|ParkTopicDamaged|is passed over|cannot be read"
-    "|RecordsExpired"
+    "|metadata of the commit|FenceIgnored|FenceUnreadable|ParkTopicDamaged|is passed over"
+    "|RecordsExpired|If no later release"
 )
 _RECENT = 10_000_000
 _EFFECTS = "CREATE TABLE effects (position bigserial PRIMARY KEY, records bytea NOT NULL)"
