@@ -152,6 +152,8 @@ class Episode:
             if self.group and outcome == "cut":
                 site.events[self.name] += self._has_met(site)
             site.wait(self.lingering)
+        # This can take minutes, and a trouble that lasted through it would look like a stall.
+        site.kafka.heal()
         site.wait(3)
 
     def _has_met(self, site):

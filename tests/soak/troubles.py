@@ -9,9 +9,9 @@ from tests.support.node import Node
 
 @contextlib.contextmanager
 def broker(site, number, how):
+    """The episode brings it back, once the other troubles are over."""
     site.kafka.take_down(number, getattr(Node, how))
     yield
-    site.kafka.heal()
 
 
 @contextlib.contextmanager
