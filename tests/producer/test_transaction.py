@@ -57,6 +57,22 @@ def test_a_fenced_producer_raises_the_fatal_error(broker):
     assert read_all(broker.bootstrap, topic) == []
 
 
+@pytest.mark.filterwarnings("ignore:Producer abort_transaction failed")
+def test_a_producer_that_learns_while_it_closes_that_it_is_fenced_says_so(broker, caplog):
+    topic = broker.create_topic(3)
+    settings = {"bootstrap.servers": broker.bootstrap, "transactional.id": topic, "log_level": 0}
+    old = Producer(settings)
+    old.init_transactions(30)
+    old.begin_transaction()
+    old.produce(topic, key="k")
+    old.flush()
+    with Producer(settings) as new:
+        new.init_transactions(30)
+    assert old.close(30) == 0
+    assert "failed while it closed" in caplog.text
+    assert "fenced" in caplog.text
+
+
 def test_a_commit_that_must_be_aborted_leaves_the_producer_usable(broker):
     topic = broker.create_topic(1, config={"max.message.bytes": "500"})
     settings = {"bootstrap.servers": broker.bootstrap, "partitioner": "java", "transactional.id": topic}

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from confluent_kafka import cimpl
+from confluent_kafka import KafkaException, cimpl
 
 from partitioners._native.send.events import LONGEST_CALL, Events
 from partitioners._native.send.link import Link
 from partitioners._native.send.users import Phase, Users
 from partitioners.producer.draining import Drain
 from partitioners.producer.keeper import Keeper
-from partitioners.producer.notices import Notices
+from partitioners.producer.notices import Notices, log
 from partitioners.producer.switch import Switch
 from partitioners.producer.watcher import Watcher
 from partitioners.strategies.per_topic import PerTopic
@@ -133,16 +133,23 @@ class Closing:
             # Older releases of confluent-kafka destroy the handle under another thread's call.
             self._wait_for_users(1)
             self.link.release()
-            destroy()
-            self.events.report_failures()
+            try:
+                destroy()
+            finally:
+                self.events.report_failures()
+
+        def steps_aside() -> None:
+            try:
+                self.users.take_over(steps)
+            except KafkaException as error:
+                # A fenced producer learns it here. `close` may have returned, and ended the notices.
+                log.warning("the producer failed while it closed: %s", error)
 
         self.users.move_to(Phase.CLOSED)
         if math.isinf(self.deadline):
             return self.users.take_over(steps)
         # In an outage each step can block: on a request, on a name's look-up, or on a transaction's abort.
-        thread = threading.Thread(
-            target=self.users.take_over, args=(steps,), name="partitioners-close", daemon=True
-        )
+        thread = threading.Thread(target=steps_aside, name="partitioners-close", daemon=True)
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and frees the handle itself
             thread.start()
             thread.join(self._time_left(_GRACE))

@@ -310,8 +310,10 @@ class Producer(cimpl.Producer):
         if self.__transaction.is_open:  # or readers would wait until it times out
             with suppress(KafkaException):
                 super().abort_transaction(_ABORT_AT_CLOSE)
-        super().flush()
-        destroy_handle(self)
+        try:
+            super().flush()
+        finally:
+            destroy_handle(self)
 
     def __enter__(self) -> Self:
         return self
