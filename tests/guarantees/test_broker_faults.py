@@ -1,7 +1,12 @@
 """Nodes are killed, frozen and restarted under traffic. A member may lose its session, and so overlap."""
 
-import pytest
+import contextlib
+import threading
 
+import pytest
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+
+from partitioners.consumer import KafkaStore
 from tests.guarantees import scenario
 from tests.guarantees.checker import AT_LEAST_ONCE_WITH_OVERLAP
 from tests.support.member import PROTOCOLS
@@ -46,3 +51,39 @@ def test_the_nodes_restart_in_turn_within_the_settling_time_of_a_growth(own_node
         run.grow(8)
         run.wait_until_every_partition_flows()
         rolling_restart(run, chance)
+
+
+@pytest.mark.slow
+def test_a_kafka_stores_offsets_stop_waiting_for_a_coordinator_that_has_left(own_nodes):
+    """Until the call returns, the producer that made it cannot be closed, and keeps its threads."""
+    topic = own_nodes.create_topic(1)
+    group = {"bootstrap.servers": own_nodes.bootstrap, "group.id": topic, "log_level": 0}
+    with contextlib.closing(Consumer(group)) as consumer:
+        offsets = [TopicPartition(topic, 0, 0)], consumer.consumer_group_metadata(), 10
+    settings = {"ours": {}, "naive": {"connections.max.idle.ms": 0}}
+    producers = {name: Producer(KafkaStore(own).producer_settings(group)) for name, own in settings.items()}
+    for producer in producers.values():
+        producer.init_transactions(30)
+        producer.begin_transaction()
+        producer.send_offsets_to_transaction(*offsets)
+        producer.commit_transaction(30)
+    coordinator = own_nodes.admin.describe_consumer_groups([topic])[topic].result().coordinator
+    own_nodes.take_down(coordinator.id, Node.stop)
+
+    def send_offsets(producer):
+        with contextlib.suppress(KafkaException):
+            producer.send_offsets_to_transaction(*offsets)
+
+    calls = {}
+    for name, producer in producers.items():
+        producer.list_topics(timeout=30)
+        # So that every connection that it needs is open before the offsets go.
+        producer.begin_transaction()
+        producer.produce(topic, b"")
+        producer.commit_transaction(30)
+        producer.begin_transaction()
+        calls[name] = threading.Thread(target=send_offsets, args=[producer], daemon=True)
+        calls[name].start()
+    calls["ours"].join(45)
+    calls["naive"].join(5)
+    assert {name: call.is_alive() for name, call in calls.items()} == {"ours": False, "naive": True}

@@ -25,6 +25,8 @@ _DEFAULTS = {
     "transaction.timeout.ms": 10_000,
     # A transaction is refused until the markers of the one before are written, which takes milliseconds.
     "retry.backoff.ms": 10,
+    # Offsets that wait for a dead coordinator look for the new one only when some connection opens or closes.
+    "connections.max.idle.ms": 30_000,
     "allow.auto.create.topics": False,
 }
 
