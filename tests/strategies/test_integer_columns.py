@@ -88,7 +88,6 @@ def test_a_number_that_does_not_fit_is_pointed_out(number, dtype, key_type, make
         pd.Series([7, None]),
         np.array([True]),
     ],
-    ids=repr,
 )
 def test_key_type_takes_only_integers(column):
     with pytest.raises(TypeError, match="key_type"):
