@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import subprocess
 import sys
 import threading
@@ -18,8 +19,8 @@ from partitioners.consumer import OrderedConsumer
 GROUPS = itertools.count()
 
 
-def filled(broker, records, size=100, keys=10_000):
-    topic = broker.create_topic(4)
+def filled(broker, records, size=100, keys=10_000, partitions=4):
+    topic = broker.create_topic(partitions)
     settings = {
         "bootstrap.servers": broker.bootstrap,
         "partitioner": "java",
@@ -195,3 +196,25 @@ def test_memory(broker, report):
         f"\n`OrderedConsumer` peaks at {peaks[0]:.0f} MiB on a 40 MB backlog, and {peaks[1]:.0f} on 400 MB."
     )
     assert peaks[1] < 2 * peaks[0]
+
+
+CATCHING_UP = """
+import json, sys
+from partitioners.consumer import OrderedConsumer
+OrderedConsumer(json.loads(sys.argv[1]), [sys.argv[2]], len, batch_size=500).run(until_end=True)
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+@pytest.mark.slow
+def test_memory_with_tiny_records(broker, report):
+    topic, peaks = filled(broker, 2_000_000, 12, partitions=48), []
+    for group, sizes in (("default", {}), ("large", {"fetch.max.bytes": 16 << 20})):
+        settings = {"bootstrap.servers": broker.bootstrap, "group.id": f"{topic}-{group}"} | sizes
+        line = [sys.executable, "-c", CATCHING_UP, json.dumps(settings), topic]
+        peaks.append(int(subprocess.check_output(line)) / 1024)
+    report(
+        f"\nOn 12-byte records in 48 partitions it peaks at {peaks[0]:.0f} MiB, "
+        f"and with fetches of 16 MiB at {peaks[1]:.0f}."
+    )
+    assert peaks[0] < peaks[1] / 1.5
