@@ -60,7 +60,7 @@ def test_a_fenced_producer_raises_the_fatal_error(broker):
 @pytest.mark.filterwarnings("ignore:Producer abort_transaction failed")
 def test_a_producer_that_learns_while_it_closes_that_it_is_fenced_says_so(broker, caplog):
     topic = broker.create_topic(3)
-    settings = {"bootstrap.servers": broker.bootstrap, "transactional.id": topic, "log_level": 0}
+    settings = {"bootstrap.servers": broker.bootstrap, "partitioner": "java", "transactional.id": topic}
     old = Producer(settings)
     old.init_transactions(30)
     old.begin_transaction()
