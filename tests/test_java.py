@@ -87,7 +87,8 @@ def test_the_real_producers_agree_on_fresh_keys(broker, fresh):
     ]
     topic, records = broker.create_topic(12), random_records(fresh, 300)
     connection = {"bootstrap.servers": broker.bootstrap, **CAREFUL}
-    chosen = {case["name"]: connection | fresh.choice(case["settings"]) for case in served}
+    patient = {"partitioner.max.block.ms": 30_000}  # one case would wait for only 5 ms
+    chosen = {case["name"]: connection | fresh.choice(case["settings"]) | patient for case in served}
     by_pattern = {"^topic-": {"partitioner": "stable", "partitioner.base": 5}}
     chosen["a pattern"] = connection | {"partitioner": "single", "partitioner.topics": json.dumps(by_pattern)}
 
