@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.soak import episodes, writer
+from tests.soak import episodes, member, troubles, writer
 from tests.soak.site import Site
 from tests.support import postgres
 from tests.support.three_nodes import ThreeNodes
@@ -27,12 +27,22 @@ def soak(kafka, directory, *, is_calm=False, at_end=lambda site: None, **options
     ):
         end.callback(at_end, site)
         site.wait(10)
+        if not is_calm:
+            _warm_up(site)
         for episode in episodes.Script(site.seed):
             if site.acknowledged >= site.records:
                 break
             site.wait(1) if is_calm else episode.play(site)
         site.finish()
     return site
+
+
+def _warm_up(site):
+    """A member opens a reader and some threads when it first brings a key back, which is no leak."""
+    with contextlib.ExitStack() as failing:
+        for group in member.PARKING:
+            failing.enter_context(troubles.failing_keys(site, group, rank=20))
+    site.wait(5)
 
 
 def unmet(site):

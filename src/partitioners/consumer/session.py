@@ -238,6 +238,7 @@ class Session:
         self._lookout.step(now)
         self._surveys.step(now)
         self._intake.rooms.put_back_stalled()
+        self._intake.heap.step(now)
         self._dispatcher.time_out()
         fate = self._failures.fate
         self._status.update(self._client, self._gatekeeper, now)

@@ -1,0 +1,32 @@
+"""Gives the memory that a backlog took back to the system.
+
+librdkafka unpacks records in one thread for each broker, and glibc keeps each thread's own peak for ever.
+"""
+
+import ctypes
+import sys
+import threading
+import time
+
+_EVERY = 20.0
+# A trim visits the application's heap too, which may be huge.
+_GREATEST_SHARE_OF_TIME = 0.002
+# musl has none, and needs none.
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.has_swollen = False
+        self._due_at = time.monotonic() + _EVERY
+
+    def step(self, now: float) -> None:
+        if self.has_swollen and now >= self._due_at and _malloc_trim is not None:
+            self.has_swollen, self._due_at = False, float("inf")
+            threading.Thread(target=self._trim, name="partitioners-trim", daemon=True).start()
+
+    def _trim(self) -> None:
+        assert _malloc_trim is not None
+        began = time.monotonic()
+        _malloc_trim(ctypes.c_size_t(0))
+        self._due_at = began + max(_EVERY, (time.monotonic() - began) / _GREATEST_SHARE_OF_TIME)
