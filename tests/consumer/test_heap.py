@@ -6,16 +6,51 @@ import time
 
 import pytest
 
+from partitioners import Producer
+from partitioners.cluster import samples, side
 from partitioners.consumer import heap
 from tests.soak import vitals
 from tests.support.broker import wait_until
+
+ON_GLIBC = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc's allocator")
 
 
 def resident():
     return vitals.sample(os.getpid())[0]
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc keeps it")
+class Allocations(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def allocated():
+    """The MiB in use, on the heap and mapped."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Allocations
+    counts = mallinfo2().counts
+    return (counts[7] + counts[4]) / 2**20
+
+
+@ON_GLIBC
+def test_a_look_at_a_few_records_does_not_fetch_the_backlog_behind_them(broker, monkeypatch):
+    topic, settings = broker.create_topic(8), {"bootstrap.servers": broker.bootstrap}
+    with Producer(settings | {"partitioner": "java", "queue.buffering.max.messages": 0}) as producer:
+        for number in range(600_000):
+            producer.produce(topic, b"", b"%d" % (number % 1000))
+
+    def taken():
+        with side.SideClient(settings) as client:
+            before, spans = allocated(), dict.fromkeys(range(8), range(samples.NO_END))
+            sizes = [time.sleep(0.2) or allocated() for _ in samples.read(client, topic, spans, most_each=1)]
+        assert len(sizes) == 8
+        return max(sizes) - before
+
+    ours = taken()
+    monkeypatch.setattr(side, "_GLANCING", {})
+    assert ours < taken() / 2
+
+
+@ON_GLIBC
 def test_memory_that_free_has_kept_goes_back_to_the_system():
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]

@@ -28,6 +28,14 @@ _READING = {
     "auto.offset.reset": "earliest",
     "fetch.wait.max.ms": 100,
 }
+# A lent reader wants a few records. What librdkafka is unpacking when a partition is unassigned stays in
+# memory until that partition is read again, so it must not fetch ahead.
+_GLANCING = {
+    "queued.min.messages": 1,
+    "queued.max.messages.kbytes": 4096,
+    "max.partition.fetch.bytes": 128 << 10,
+    "fetch.queue.backoff.ms": 5,
+}
 # Not idempotent, since some clusters grant that separately. Each of our records can be repeated safely.
 _WRITING = {
     "acks": "all",
@@ -101,7 +109,7 @@ class SideClient:
         """Lend it to one thread at a time, since a poll takes whatever has come."""
         with self._reading:
             if isolation not in self._readers:
-                self._readers[isolation] = self.new_reader({"isolation.level": isolation})
+                self._readers[isolation] = self.new_reader(_GLANCING | {"isolation.level": isolation})
             self._readers[isolation].poll(0)  # or its errors would pile up
             yield self._readers[isolation]
 

@@ -149,6 +149,7 @@ class ParkReader:
                 yield seeker
             finally:
                 seeker.unassign()
+                seeker.poll(0)  # frees what it had fetched ahead
 
     def _from(self, seeker: Consumer, start: int) -> Iterator[Message]:
         """Yield the records from `start` to the end."""
