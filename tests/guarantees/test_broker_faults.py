@@ -4,8 +4,9 @@ import contextlib
 import threading
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
+from partitioners import Producer
 from partitioners.consumer import KafkaStore
 from tests.guarantees import scenario
 from tests.guarantees.checker import AT_LEAST_ONCE_WITH_OVERLAP
