@@ -209,12 +209,12 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 @pytest.mark.slow
 def test_memory_with_tiny_records(broker, report):
     topic, peaks = filled(broker, 2_000_000, 12, partitions=48), []
-    for group, sizes in (("default", {}), ("large", {"fetch.max.bytes": 16 << 20})):
+    for group, sizes in (("default", {}), ("small", {"fetch.max.bytes": 1 << 20})):
         settings = {"bootstrap.servers": broker.bootstrap, "group.id": f"{topic}-{group}"} | sizes
         line = [sys.executable, "-c", CATCHING_UP, json.dumps(settings), topic]
         peaks.append(int(subprocess.check_output(line)) / 1024)
     report(
         f"\nOn 12-byte records in 48 partitions it peaks at {peaks[0]:.0f} MiB, "
-        f"and with fetches of 16 MiB at {peaks[1]:.0f}."
+        f"and with fetches of 1 MiB at {peaks[1]:.0f}."
     )
-    assert peaks[0] < peaks[1] / 1.5
+    assert peaks[1] < peaks[0] / 1.5

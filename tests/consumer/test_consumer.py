@@ -149,13 +149,6 @@ def test_a_stuck_partition_is_paused_and_the_consumer_stays_in_its_group(new_top
     assert (seen, events) == ([*range(2000, 2100), *range(1000, 1500)], [2, -2])
 
 
-@pytest.mark.parametrize("sizes", [{"message.max.bytes": 10**7}, {"max.partition.fetch.bytes": 10**7}])
-def test_sizes_that_the_stock_client_takes_do_not_clash_with_our_small_fetches(new_topic, sizes):
-    topic = new_topic()
-    topic.send("ab")
-    assert sorted(topic.drain(sizes)) == [0, 1]
-
-
 def test_markers_and_aborted_records_do_not_stall_the_commit(new_topic):
     topic = new_topic()
     with Producer({**topic.servers, "partitioner": "java", "transactional.id": topic.name}) as producer:

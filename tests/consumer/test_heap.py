@@ -1,7 +1,6 @@
 import ctypes
 import math
 import os
-import platform
 import time
 
 import pytest
@@ -12,7 +11,7 @@ from partitioners.consumer import heap
 from tests.soak import vitals
 from tests.support.broker import wait_until
 
-ON_GLIBC = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc's allocator")
+ON_GLIBC = pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 
 
 def resident():
@@ -80,3 +79,16 @@ def test_it_is_trimmed_after_a_backlog_and_not_after_a_trickle(new_topic, monkey
     topic.send("ab" * 2000)
     wait_until(lambda: trims)
     consumer.finish()
+
+
+def test_whole_spans_are_not_read_through_the_small_fetches(broker, monkeypatch):
+    topic, settings = broker.create_topic(1), {"bootstrap.servers": broker.bootstrap}
+    with Producer(settings | {"partitioner": "java", "batch.num.messages": 1}) as producer:
+        for _ in range(60):
+            producer.produce(topic, bytes(100_000), "k")
+    # As if the broker were far away: one record in each round trip, which takes most of a second.
+    monkeypatch.setitem(side._GLANCING, "fetch.min.bytes", 10**6)
+    monkeypatch.setitem(side._GLANCING, "fetch.wait.max.ms", 800)
+    with side.SideClient(settings) as client:
+        assert len(list(samples.read(client, topic, {0: range(60)}))) == 60
+        assert len(list(samples.read(client, topic, {0: range(60)}, most_each=60))) < 60

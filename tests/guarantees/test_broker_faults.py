@@ -61,7 +61,7 @@ def test_a_kafka_stores_offsets_stop_waiting_for_a_coordinator_that_has_left(own
     group = {"bootstrap.servers": own_nodes.bootstrap, "group.id": topic, "log_level": 0}
     with contextlib.closing(Consumer(group)) as consumer:
         offsets = [TopicPartition(topic, 0, 0)], consumer.consumer_group_metadata(), 10
-        consumer.committed(offsets[0], 60)  # the group gets its coordinator before a transaction waits for one
+        consumer.committed(offsets[0], 60)  # or a transaction would wait for the offsets' topic
     ours = {"partitioner": "java"}
     settings = {"ours": ours, "naive": ours | {"connections.max.idle.ms": 0}}
     producers = {name: Producer(KafkaStore(own).producer_settings(group)) for name, own in settings.items()}

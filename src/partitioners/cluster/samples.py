@@ -3,12 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from partitioners.cluster.side import TIMEOUT, SideClient
 
 NO_END = 2**63 - 1
+_IN_BULK = {"isolation.level": "read_committed", "fetch.queue.backoff.ms": 10}
 
 
 def read(
@@ -18,7 +20,8 @@ def read(
     left, taken = {number for number, span in spans.items() if span}, Counter[int]()
     if not left:
         return
-    with side.reader() as reader:
+    # Whole spans would come too slowly through the lent reader's small fetches.
+    with closing(side.new_reader(_IN_BULK)) if most_each == NO_END else side.reader() as reader:
         deadline = time.monotonic() + TIMEOUT
         reader.assign([TopicPartition(topic, number, spans[number].start) for number in left])
         try:

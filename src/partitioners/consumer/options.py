@@ -34,16 +34,6 @@ _DEFAULTS = {
     # How soon the group finds new partitions.
     "topic.metadata.refresh.interval.ms": 10_000,
 }
-# librdkafka unpacks each broker's whole answer at once, and tiny records then take ten times their size.
-_SMALL_FETCHES = {"fetch.max.bytes": 1 << 20}
-_FETCH_SIZES = (
-    "fetch.min.bytes",
-    "fetch.message.max.bytes",
-    "max.partition.fetch.bytes",
-    "message.max.bytes",
-    "queued.max.messages.kbytes",
-    "receive.message.max.bytes",
-)
 
 
 @dataclass(frozen=True)
@@ -115,8 +105,7 @@ class Options:
         }
         unused = producer_settings(self.config)  # they are for dead letters
         own = {name: value for name, value in self.config.items() if name not in unused}
-        defaults = _DEFAULTS | _SMALL_FETCHES if own.keys().isdisjoint(_FETCH_SIZES) else _DEFAULTS
-        return defaults | own | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
+        return _DEFAULTS | own | ours | {"enable.auto.commit": False, "enable.auto.offset.store": False}
 
     def on_client_error(self, error: KafkaError) -> None:
         self.report(KafkaException(error))
