@@ -276,4 +276,5 @@ def test_by_default_every_count_is_looked_at_in_one_request(broker, monkeypatch)
         broker.grow_topic(names[3], 3)
         wait_until(lambda: count_of(producer, names[3]) == 3, 30)
     assert set(names) in asked
-    assert set(refreshed) == {names[3]}
+    # The producers that other tests left open refresh their topics too.
+    assert set(refreshed) & set(names) == {names[3]}

@@ -195,7 +195,8 @@ def test_records_do_not_wait_for_a_second_try_at_the_racks(striped, connect, mon
 
 def test_on_real_brokers(jdk):
     def shares(settings):
-        topic, nodes.proxy.delay = nodes.create_striped_topic(ROUND), 0
+        nodes.proxy.delay = 0  # first, since any node may be the one that is asked for the topic
+        topic = nodes.create_striped_topic(ROUND)
         config = {"bootstrap.servers": nodes.fast_bootstrap, "partitioner": "java", **settings}
         with Producer(config) as producer:
             connected(producer, topic)
