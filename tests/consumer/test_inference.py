@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Producer, murmur2
 
-from partitioners.cluster import samples
+from partitioners.cluster import samples, topics
 from partitioners.consumer import growths
 from tests.guarantees.checker import EXACTLY_ONCE, check
 from tests.support.broker import wait_until
@@ -82,6 +84,24 @@ def test_a_later_group_holds_the_new_partitions_back(new_topic, broker, caplog):
     traffic.finish()
     assert "grew from 2 partitions" in caplog.text
     assert warnings(caplog) == []
+
+
+@pytest.mark.parametrize("records", [0, 300])
+def test_a_sample_that_is_cut_short_rules_no_growth_out(new_topic, broker, monkeypatch, caplog, records):
+    def cut_short(*asked):
+        with closing(read(*asked)) as messages:
+            yield from sorted(messages, key=lambda message: message.timestamp())[:records]
+        raise topics.unavailable("the rest never came")
+
+    traffic, read = grown(new_topic, broker, 2, 4), samples.read
+    monkeypatch.setattr(growths, "samples", SimpleNamespace(read=cut_short))
+    consumer = traffic.topic.start(traffic.handler({0, 1}), workers=200)
+    if records:
+        wait_until(lambda: waiting(consumer, "new") == {2, 3})
+        traffic.finish()
+    else:
+        wait_until(lambda: "cannot be read from its records" in caplog.text)
+        traffic.released.set()
 
 
 def test_under_an_unknown_rule_the_keys_themselves_show_it(new_topic, broker):

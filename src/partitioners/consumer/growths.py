@@ -1,9 +1,11 @@
 """Makes the look-ups from which `moves.inference` tells that a topic has grown."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+
+from confluent_kafka import KafkaException
 
 from partitioners.cluster import offsets, samples
 from partitioners.cluster.side import SideClient
@@ -94,7 +96,15 @@ class Growths:
             return None
         inferred.has_sampled = True
         counts = [each.counts[0] for each in later] + [question.count]
-        sample = self._sample(question, suspect, starts, ends)
+        sample: list[Seen] = []
+        try:
+            for seen in self._sample(question, suspect, starts, ends):
+                sample.append(seen)
+        except KafkaException:
+            # Part of a sample can show a growth, but cannot rule one out, so no verdict on it is kept.
+            if (growth := inference.growth(suspect, counts, sample)) is None:
+                raise
+            return growth
         growth = inference.growth(suspect, counts, sample)
         if until_ms is not None and until_ms / 1000 + self._options.settling_time < time.time():
             self._judged[name] = growth
@@ -102,7 +112,7 @@ class Growths:
 
     def _sample(
         self, question: Question, suspect: Suspect, starts: Mapping[int, int], ends: Mapping[int, int]
-    ) -> list[Seen]:
+    ) -> Iterator[Seen]:
         old = sorted(ends, key=lambda number: starts[number] - ends[number])[:_MOST_PARTITIONS]
         each = min(_MOST_RECORDS // len(old), _MOST_EACH)
         spans = {n: range(max(starts[n], ends[n] - each), ends[n] + each) for n in old}
@@ -110,11 +120,9 @@ class Growths:
             new = range(suspect.counts[-1], question.count)[:_MOST_PARTITIONS]
             firsts = offsets.first_since(self._side, question.topic, new, 0)
             spans |= {n: range(first.offset, first.offset + each) for n, first in firsts.items()}
-        return [
-            Seen(message.timestamp()[1], message.partition() or 0, key)
-            for message in samples.read(self._side, question.topic, spans)
-            if (key := message.key())
-        ]
+        for message in samples.read(self._side, question.topic, spans):
+            if key := message.key():
+                yield Seen(message.timestamp()[1], message.partition() or 0, key)
 
     def _offsets_at(self, topic: str, numbers: range, at_ms: int | None) -> dict[int, int]:
         """A partition with nothing so late gives its end, which is read first so that this stays true."""
