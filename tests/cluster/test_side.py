@@ -11,7 +11,8 @@ from confluent_kafka import KafkaError, KafkaException
 
 import partitioners
 from partitioners import ConfigError, MetadataError, Producer
-from partitioners.cluster import offsets, retry, side, topics
+from partitioners.analysis.growing import plan_growth
+from partitioners.cluster import offsets, retry, samples, side, topics
 from partitioners.cluster.side import SideClient
 from partitioners.cluster.tokens import SharedToken
 from partitioners.consumer import OrderedConsumer, SqlStore
@@ -152,6 +153,32 @@ def test_the_watermarks_of_a_partition_with_no_leader_are_an_error_that_names_it
             offsets.high_watermarks(client, "orders", [0, 3])
         cluster.set_leader("orders", 3, 2)
         assert offsets.high_watermarks(client, "orders", [0, 3]) == {0: 0, 3: 0}
+
+
+def test_spans_that_do_not_all_come_are_an_error(cluster, connect, monkeypatch):
+    producer, spans = connect(), {0: range(1), 3: range(1)}
+    for number in spans:
+        producer.produce("orders", "v", partition=number)
+    producer.flush()
+    with SideClient({"bootstrap.servers": cluster.bootstrap_servers}) as client:
+        assert len(list(samples.read(client, "orders", spans))) == 2
+        cluster.set_leader("orders", 3, -1)
+        monkeypatch.setattr(samples, "TIMEOUT", 1)
+        with pytest.raises(KafkaException, match="of 'orders' did not give its records"):
+            list(samples.read(client, "orders", spans))
+
+
+@pytest.mark.parametrize("look_up", ["describe", "are_compacted"])
+def test_a_growth_is_planned_though_a_broker_does_not_answer_at_first(broker, monkeypatch, look_up):
+    topic, real = broker.create_topic(2), getattr(topics, look_up)
+    silences = [{topic: KafkaException(KafkaError(KafkaError._TIMED_OUT))}] * 2
+    monkeypatch.setattr(
+        topics,
+        look_up,
+        lambda side, names: silences.pop() if silences and topic in names else real(side, names),
+    )
+    growth = plan_growth(topic, 4, {"bootstrap.servers": broker.bootstrap, "partitioner": "java"})
+    assert (growth.after, growth.is_compacted, silences) == (4, False, [])
 
 
 def test_only_errors_that_may_pass_are_retried_and_only_for_so_long():

@@ -12,10 +12,10 @@ from confluent_kafka import KafkaException
 
 from partitioners.admin import evidence, placements, samples
 from partitioners.admin.driver import Driver, Progress
-from partitioners.admin.patience import patiently
 from partitioners.admin.samples import Homes
 from partitioners.analysis.growing import is_compacted
 from partitioners.analysis.planning import Moved
+from partitioners.cluster.patience import patiently
 from partitioners.cluster.topics import ids_differ
 from partitioners.moves import cutting
 from partitioners.moves.asking import Group, Groups, ReadLog, Watermarks

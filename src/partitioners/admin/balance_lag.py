@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection
 
 from partitioners.admin.driver import Driver
-from partitioners.admin.patience import patiently
 from partitioners.cluster import offsets
+from partitioners.cluster.patience import patiently
 from partitioners.moves.asking import FirstVisible, Group, Groups, Watermarks, between
 
 

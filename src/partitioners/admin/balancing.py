@@ -15,12 +15,12 @@ from partitioners.admin import balance_lag
 from partitioners.admin.applying import ChangePlan, Outcome, apply, rule_in
 from partitioners.admin.balance_samples import Sampler, with_pins
 from partitioners.admin.driver import Driver, Progress
-from partitioners.admin.patience import may_pass, patiently
 from partitioners.admin.samples import Homes, newest
 from partitioners.analysis.balance_pacing import COOLDOWN, INTERVAL, MAX_LAG, WINDOW, Look, Pacer
 from partitioners.analysis.balancing import LEAST_GAIN, LEAST_RECORDS, Balancing, choose_pins
 from partitioners.analysis.eras import History
 from partitioners.analysis.where import CLIENTS
+from partitioners.cluster.patience import may_pass, patiently
 from partitioners.errors import MetadataError
 from partitioners.moves import reach
 from partitioners.moves.asking import Watermarks, between

@@ -10,11 +10,11 @@ from typing import Any, Self, TypeAlias, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from partitioners.admin.growing import add_partitions
-from partitioners.admin.patience import may_pass, patiently, wait_for_leaders
 from partitioners.admin.readers import Readers
 from partitioners.admin.samples import Homes, Seen
 from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.cluster import logs, offsets, topics
+from partitioners.cluster.patience import may_pass, patiently, wait_for_leaders
 from partitioners.cluster.side import SideClient, required
 from partitioners.cluster.tails import SpanReader, Tail
 from partitioners.moves import asking, leases

@@ -6,9 +6,9 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
 
 from partitioners.admin.growing import create_topic
-from partitioners.admin.patience import patiently, wait_for_leaders
 from partitioners.analysis.connecting import PATIENCE
 from partitioners.cluster import configs, topics
+from partitioners.cluster.patience import patiently, wait_for_leaders
 from partitioners.cluster.side import SideClient
 from partitioners.errors import MetadataError, reason_for
 from partitioners.moves.changes import placement_topic

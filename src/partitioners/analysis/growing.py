@@ -13,6 +13,7 @@ from partitioners.analysis.planning import Moved
 from partitioners.analysis.topics import read_into
 from partitioners.analysis.trials import Trial, try_growth
 from partitioners.cluster import topics
+from partitioners.cluster.patience import may_pass, patiently
 from partitioners.cluster.side import SideClient, required
 from partitioners.moves import safety
 from partitioners.strategies import create
@@ -49,7 +50,7 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
     with SideClient(config) as side, contextlib.closing(Database()) as database:
         with side.explaining():
             before = topics.existing(side, topic, PATIENCE).count
-            described = required(topics.describe(side, [topic])).get(topic)
+            described = patiently(lambda: required(topics.describe(side, [topic]))).get(topic)
         if to <= before:
             raise ValueError(f"{topic!r} has {before} partitions already, and a topic can only grow")
         safety.check_growth(strategy, before, to, force=force)
@@ -78,13 +79,17 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
 
 def is_compacted(side: SideClient, topic: str, force: bool) -> bool:
     """Unless forced, raise if it is or may be."""
-    answer = topics.are_compacted(side, [topic])[topic]
-    if force or answer is False:
-        return answer is True
-    if isinstance(answer, KafkaException):
+    try:
+        answer = patiently(lambda: required(topics.are_compacted(side, [topic])))[topic]
+    except KafkaException as error:
+        if force:
+            return False
+        cure = "Try again" if may_pass(error) else "Pass --force if it is not"
         raise ValueError(
-            f"cannot tell whether {topic!r} is compacted: {answer.args[0].str()}. Pass --force if it is not"
-        ) from answer
+            f"cannot tell whether {topic!r} is compacted: {error.args[0].str()}. {cure}"
+        ) from error
+    if force or not answer:
+        return answer
     raise ValueError(
         f"{topic!r} is compacted, so a moved key's old value would outlive its tombstone. "
         "Copy it to a new topic instead, or pass --force"

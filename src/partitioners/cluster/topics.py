@@ -85,9 +85,7 @@ def describe(
     """Ask about all the topics in one request. A cluster with no admin calls gives no entry."""
     if not topics or not side.has_controller:
         return {}
-    if side.is_unsure:  # any answer names a live broker to ask
-        side.is_unsure = False
-        partitions(side, next(iter(topics)), timeout)
+    _find_live_broker(side, topics, timeout)
     asked = side.admin().describe_topics(TopicCollection(list(topics)), request_timeout=timeout)
     return {
         topic: found
@@ -101,6 +99,7 @@ def are_compacted(side: SideClient, topics: Collection[str]) -> dict[str, bool |
     """This takes the right DescribeConfigs. A cluster with no admin calls compacts nothing."""
     if not topics or not side.has_controller:
         return dict.fromkeys(topics, False)
+    _find_live_broker(side, topics, TIMEOUT)
     resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
     asked = side.admin().describe_configs(resources, request_timeout=TIMEOUT)
     return {
@@ -109,6 +108,12 @@ def are_compacted(side: SideClient, topics: Collection[str]) -> dict[str, bool |
         else "cleanup.policy" in found and "compact" in (found["cleanup.policy"].value or "")
         for resource, found in side.results(asked, TIMEOUT).items()
     }
+
+
+def _find_live_broker(side: SideClient, topics: Collection[str], timeout: float) -> None:
+    if side.is_unsure:  # any answer names one to ask
+        side.is_unsure = False
+        partitions(side, next(iter(topics)), timeout)
 
 
 def unavailable(problem: str) -> KafkaException:

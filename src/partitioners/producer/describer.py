@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaException
 
 from partitioners.cluster import racks, retry, topics
+from partitioners.cluster.patience import may_pass
 from partitioners.cluster.side import SideClient
 from partitioners.producer.notices import Notices
 from partitioners.producer.routes import Topic
@@ -20,14 +21,6 @@ _SLOWEST_RETRY = 5.0
 _SWEEP_EVERY = 8.0
 # It may be stuck in the user's oauth_cb.
 _STOP_WAIT = 1.0
-_REFUSALS = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError._UNSUPPORTED_FEATURE,
-    KafkaError.UNSUPPORTED_VERSION,
-    KafkaError.INVALID_REQUEST,
-    KafkaError.POLICY_VIOLATION,
-)
 
 
 class Describer:
@@ -107,7 +100,7 @@ class Describer:
         policies = topics.are_compacted(self._side, [n for n, topic in asked.items() if topic.splits_keys])
         with self._changed:
             for name, answer in policies.items():
-                if isinstance(answer, bool) or answer.args[0].code() in _REFUSALS:
+                if isinstance(answer, bool) or not may_pass(answer):
                     asked[name].view.on_cleanup(answer if isinstance(answer, bool) else answer.args[0])
                     self._on_news(asked[name])
         unanswered = without_racks | {name for name, topic in asked.items() if topic.awaits_cleanup}
@@ -130,5 +123,5 @@ class Describer:
             for topic in asked.values():
                 topic.view.on_racks(None if isinstance(found, KafkaException) else found)
                 self._on_news(topic)
-        is_final = not isinstance(found, KafkaException) or found.args[0].code() in _REFUSALS
+        is_final = not isinstance(found, KafkaException) or not may_pass(found)
         return set() if is_final else set(asked)

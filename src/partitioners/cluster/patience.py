@@ -17,6 +17,9 @@ _LASTING = (
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.MSG_SIZE_TOO_LARGE,
     KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
 )
 
 
