@@ -6,10 +6,14 @@ import threading
 import pytest
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from partitioners import Producer
+from partitioners import MetadataError, Producer
+from partitioners.cluster import topics
+from partitioners.cluster.patience import patiently
+from partitioners.cluster.side import SideClient
 from partitioners.consumer import KafkaStore
 from tests.guarantees import scenario
 from tests.guarantees.checker import AT_LEAST_ONCE_WITH_OVERLAP
+from tests.support.broker import wait_until
 from tests.support.member import PROTOCOLS
 from tests.support.node import Node
 
@@ -90,3 +94,23 @@ def test_a_kafka_stores_offsets_stop_waiting_for_a_coordinator_that_has_left(own
     calls["ours"].join(45)
     calls["naive"].join(5)
     assert {name: call.is_alive() for name, call in calls.items()} == {"ours": False, "naive": True}
+
+
+@pytest.mark.slow
+def test_a_look_up_leaves_a_frozen_broker_for_a_live_one(own_nodes):
+    topic = own_nodes.create_topic(3)
+    ours = {"bootstrap.servers": own_nodes.bootstrap}
+
+    def count_once_its_broker_is_frozen(config):
+        with SideClient(config) as side:
+            # Until the bootstrap connection has been replaced.
+            asked = wait_until(lambda: max(side.admin().list_topics(topic, 10).orig_broker_id, 0))
+            own_nodes.take_down(asked, Node.pause)
+            try:
+                return patiently(lambda: topics.existing(side, topic)).count
+            finally:
+                own_nodes.heal()
+
+    assert count_once_its_broker_is_frozen(ours) == 3
+    with pytest.raises(MetadataError, match="unreachable"):
+        count_once_its_broker_is_frozen(ours | {"socket.timeout.ms": 60_000})

@@ -14,8 +14,8 @@ from partitioners.admin.readers import Readers
 from partitioners.admin.samples import Homes, Seen
 from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.cluster import logs, offsets, topics
-from partitioners.cluster.patience import may_pass, patiently, wait_for_leaders
-from partitioners.cluster.side import SideClient, required
+from partitioners.cluster.patience import may_pass, patiently, topic_id, wait_for_leaders
+from partitioners.cluster.side import SideClient
 from partitioners.cluster.tails import SpanReader, Tail
 from partitioners.moves import asking, leases
 from partitioners.moves.changes import CHANGES, LEASES, Abort, Cut, Entry, Propose, RollCall, placement_topic
@@ -54,8 +54,7 @@ class Driver:
 
     @functools.cached_property
     def topic_id(self) -> str:
-        described = patiently(lambda: required(topics.describe(self.side, [self.topic])))
-        return described[self.topic].topic_id if described else ""
+        return topic_id(self.side, self.topic)
 
     @functools.cached_property
     def everything(self) -> SpanReader:

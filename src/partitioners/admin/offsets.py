@@ -11,8 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaExcep
 
 from partitioners.admin import offsets_commits
 from partitioners.analysis.connecting import PATIENCE, client_config
-from partitioners.cluster import groups, offsets, topics
-from partitioners.cluster.side import SideClient, required
+from partitioners.cluster import groups, offsets, patience, topics
+from partitioners.cluster.side import SideClient
 from partitioners.consumer.checkpoint import Checkpoint
 from partitioners.consumer.errors import StoreUnavailable
 from partitioners.consumer.event_loop import EventLoop
@@ -129,8 +129,7 @@ class _Survey:
     def __init__(self, side: SideClient, topic: str, store: "SqlStore | None") -> None:
         self._side, self._group, self._topic, self._store = side, side.group, topic, store
         self._numbers = range(topics.existing(side, topic, PATIENCE).count)
-        described = required(topics.describe(side, [topic])).get(topic)
-        self._topic_id = described.topic_id if described else ""
+        self._topic_id = patience.topic_id(side, topic)
         self._commits, self._stored = self._progress()
         with side.reader() as reader:
             lows, ends = (

@@ -59,7 +59,7 @@ def check_manageable(side: SideClient, topic: str) -> None:
 
 
 def create(side: SideClient, topic: str, replicas: int) -> None:
-    name, theirs = placement_topic(topic), configs.of_topic(side, topic) or {}
+    name, theirs = placement_topic(topic), patiently(lambda: configs.of_topic(side, topic)) or {}
     config = _NEEDED | _SEGMENTS | {n: v for n, v in theirs.items() if n == "min.insync.replicas"}
     try:
         create_topic(side, NewTopic(name, PARTITIONS, replicas, config=config))

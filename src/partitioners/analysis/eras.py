@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 from confluent_kafka import Message
 
 from partitioners.analysis.where import record_home
-from partitioners.cluster import logs, topics
-from partitioners.cluster.side import SideClient, required
+from partitioners.cluster import logs, patience, topics
+from partitioners.cluster.side import SideClient
 from partitioners.errors import ConfigError
 from partitioners.moves.changes import CHANGES, Changes, Cut, placement_topic
 from partitioners.strategies.native import Strategy
@@ -74,10 +74,8 @@ class History:
         cuts = [entry for entry in Changes().read(records) if isinstance(entry, Cut)]
         if not cuts:
             return cls(topic, "none")
-        described = required(topics.describe(side, [topic])).get(topic)
-        cuts = [
-            cut for cut in cuts if not (described and topics.ids_differ(cut.topic_id, described.topic_id))
-        ]
+        topic_id = patience.topic_id(side, topic)
+        cuts = [cut for cut in cuts if not topics.ids_differ(cut.topic_id, topic_id)]
         return cls(topic, "read" if cuts else "stale", cuts)
 
     def require(self) -> None:

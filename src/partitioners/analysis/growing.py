@@ -13,7 +13,7 @@ from partitioners.analysis.planning import Moved
 from partitioners.analysis.topics import read_into
 from partitioners.analysis.trials import Trial, try_growth
 from partitioners.cluster import topics
-from partitioners.cluster.patience import may_pass, patiently
+from partitioners.cluster.patience import may_pass, patiently, topic_id
 from partitioners.cluster.side import SideClient, required
 from partitioners.moves import safety
 from partitioners.strategies import create
@@ -50,7 +50,7 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
     with SideClient(config) as side, contextlib.closing(Database()) as database:
         with side.explaining():
             before = topics.existing(side, topic, PATIENCE).count
-            described = patiently(lambda: required(topics.describe(side, [topic]))).get(topic)
+            identity = topic_id(side, topic)
         if to <= before:
             raise ValueError(f"{topic!r} has {before} partitions already, and a topic can only grow")
         safety.check_growth(strategy, before, to, force=force)
@@ -59,12 +59,11 @@ def plan_growth(topic: str, to: int, settings: Mapping[str, Any], *, force: bool
         trial = try_growth(database, strategy, before, to, _RECENT_RECORDS)
     if not force:
         _refuse_other_writers(topic, trial)
-    topic_id = described.topic_id if described else ""
     is_anywhere = strategy.movement(before, to) == "anywhere" and strategy.order != "none"
     is_between_old = is_anywhere or trial.moves_between_old
     return Growth(
         topic,
-        topic_id,
+        identity,
         before,
         to,
         strategy.name,

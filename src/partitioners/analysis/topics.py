@@ -7,12 +7,13 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, Message
 
 from partitioners._native.schedule.key_tally import KeyTally
 from partitioners.analysis.connecting import PATIENCE, client_config
 from partitioners.analysis.counts import Database, KeyCounts, closed_on_error
-from partitioners.cluster import offsets, retry, topics
+from partitioners.cluster import offsets, topics
+from partitioners.cluster.patience import patiently
 from partitioners.cluster.side import SideClient
 from partitioners.cluster.tails import KeyReader, read_spans
 
@@ -30,7 +31,13 @@ _FORCED = {
     "enable.partition.eof": True,
     "auto.offset.reset": "earliest",
 }
-_DEFAULTS = {"group.id": "partitioners-reader", "fetch.wait.max.ms": 50, "fetch.queue.backoff.ms": 10}
+_DEFAULTS = {
+    "group.id": "partitioners-reader",
+    "fetch.wait.max.ms": 50,
+    "fetch.queue.backoff.ms": 10,
+    # Long enough for a large fetch, and short enough to leave a frozen broker before a stall is declared.
+    "socket.timeout.ms": 20_000,
+}
 
 
 def count_topic(
@@ -74,7 +81,7 @@ def read_into(
         consumer = reader.consumer
         with side.explaining():
             partitions = topics.existing(side, topic, PATIENCE).count
-            unread, spans = retry.retrying(lambda: look(partitions), PATIENCE, _is_a_change_of_leader)
+            unread, spans = patiently(lambda: look(partitions))
         if unread and not spans:
             raise ConnectionError(
                 f"an open transaction hides all {unread:,} offsets of {topic!r}. Try again later"
@@ -130,11 +137,6 @@ class _Seen:
             "seen", {"key": keys, "part": column(pa.int32(), parts), "n": column(pa.int64(), counts)}
         )
         self._rows += rows
-
-
-def _is_a_change_of_leader(error: Exception) -> bool:
-    passing = KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE
-    return isinstance(error, KafkaException) and error.args[0].code() in passing
 
 
 def _offsets_at(consumer: Consumer, topic: str, partitions: int, timestamp: int) -> list[int]:

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from partitioners.cluster import topics
 from partitioners.cluster.retry import retrying
-from partitioners.cluster.side import SideClient
+from partitioners.cluster.side import SideClient, required
 
 T = TypeVar("T")
 _PATIENCE = 30.0
@@ -29,6 +29,12 @@ def may_pass(error: Exception) -> bool:
 
 def patiently(call: Callable[[], T], on_failure: Callable[[Exception], object] = lambda _: None) -> T:
     return retrying(call, _PATIENCE, may_pass, on_failure)
+
+
+def topic_id(side: SideClient, topic: str) -> str:
+    """It is empty where the cluster has no ids."""
+    described = patiently(lambda: required(topics.describe(side, [topic])))
+    return described[topic].topic_id if described else ""
 
 
 def wait_for_leaders(side: SideClient, topic: str, count: int) -> None:

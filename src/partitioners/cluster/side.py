@@ -18,6 +18,8 @@ K = TypeVar("K")
 T = TypeVar("T")
 #: How long one try of a look-up may take, in seconds.
 TIMEOUT = 5.0
+#: librdkafka asks the broker that it last asked, so a frozen one gets every try until its socket is dropped.
+LEAVING_A_FROZEN_BROKER = {"socket.timeout.ms": int(2000 * TIMEOUT)}
 _CANCEL_CHECK = 0.02
 # librdkafka's own verdict on a request comes a moment after its timeout.
 _GRACE = 1.0
@@ -70,7 +72,9 @@ class SideClient:
         self.skips_open_commits = False
         self._is_closed = False
         self._errors = _LastError()
-        self._config = connection_settings(config) | _OWN | {"error_cb": self._errors}
+        self._config = (
+            LEAVING_A_FROZEN_BROKER | connection_settings(config) | _OWN | {"error_cb": self._errors}
+        )
         self._brokers = ""
         self._opening, self._reading = threading.Lock(), threading.Lock()
         self._opening_writer = threading.Lock()

@@ -13,7 +13,7 @@ from partitioners._native.schedule.unread import Unread
 from partitioners._native.send.link import Link
 from partitioners.cluster import offsets, topics
 from partitioners.cluster.logs import Record
-from partitioners.cluster.side import TIMEOUT, SideClient
+from partitioners.cluster.side import LEAVING_A_FROZEN_BROKER, TIMEOUT, SideClient
 from partitioners.settings.client import connection_settings
 
 _READING = {
@@ -29,6 +29,10 @@ _READING = {
 _STALL = 2 * TIMEOUT
 _TURN_MS = 100
 _BATCH, _BATCH_BYTES = 5000, 32 << 20
+
+
+def _reader(config: Mapping[str, Any], own: Mapping[str, Any]) -> Consumer:
+    return Consumer({**LEAVING_A_FROZEN_BROKER, **connection_settings(config), **_READING, **own})
 
 
 def _refuse(topic: str, code: int, text: str) -> None:
@@ -130,7 +134,7 @@ class Tail:
     def __init__(self, side: SideClient, config: Mapping[str, Any], topic: str, partition: int) -> None:
         self._side, self._topic, self._partition = side, topic, partition
         own = {"isolation.level": "read_uncommitted", "fetch.wait.max.ms": 100}
-        self._consumer = Consumer(connection_settings(config) | _READING | own)
+        self._consumer = _reader(config, own)
         self._position: int | None = None
 
     def read(self, start: int) -> list[Record]:
@@ -163,7 +167,7 @@ class SpanReader:
     def __init__(self, config: Mapping[str, Any], topic: str, isolation: str) -> None:
         self._topic = topic
         own = {"isolation.level": isolation, "fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 16384}
-        self._consumer = Consumer(connection_settings(config) | _READING | own)
+        self._consumer = _reader(config, own)
 
     def connect(self, side: SideClient) -> None:
         """Learn the topic's partitions, and connect to their leaders."""
