@@ -1,5 +1,6 @@
 """A producer restarts across a growth, so no header and no tool tells of it. Stock producers write here."""
 
+import itertools
 import logging
 import threading
 import time
@@ -99,9 +100,25 @@ def test_a_sample_that_is_cut_short_rules_no_growth_out(new_topic, broker, monke
     if records:
         wait_until(lambda: waiting(consumer, "new") == {2, 3})
         traffic.finish()
-    else:
-        wait_until(lambda: "cannot be read from its records" in caplog.text)
-        traffic.released.set()
+    wait_until(lambda: "a growth that no header shows may be missed" in caplog.text)
+    traffic.released.set()
+
+
+@pytest.mark.parametrize("failing", [{1}, set(range(2, 20))], ids=["the first, once", "all but the first"])
+def test_a_sample_that_fails_costs_no_other_growth(new_topic, broker, monkeypatch, failing):
+    def sometimes(*asked):
+        if next(tries) in failing:
+            raise topics.unavailable("nothing came")
+        yield from read(*asked)
+
+    traffic, read, tries = grown(new_topic, broker, 2, 4), samples.read, itertools.count(1)
+    broker.grow_topic(traffic.topic.name, 8)
+    traffic.send(2)
+    monkeypatch.setattr(growths, "samples", SimpleNamespace(read=sometimes))
+    consumer = traffic.topic.start(traffic.handler({0, 1}), workers=200)
+    wait_until(lambda: waiting(consumer, "new") == set(range(2, 8)))
+    traffic.finish()
+    assert next(tries) > 2
 
 
 def test_under_an_unknown_rule_the_keys_themselves_show_it(new_topic, broker):

@@ -209,7 +209,7 @@ class _Balancer:
         )
 
     def _cut_in_force(self, driver: Driver) -> Cut | None:
-        history = patiently(lambda: History.read(driver.side, self.topic))
+        history = History.read(driver.side, self.topic)
         if history.status == "forbidden":
             history.require()
         return history.eras[-1].cut if history.eras else None

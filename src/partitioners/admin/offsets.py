@@ -130,11 +130,8 @@ class _Survey:
         self._side, self._group, self._topic, self._store = side, side.group, topic, store
         self._numbers = range(topics.existing(side, topic, PATIENCE).count)
         self._topic_id = patience.topic_id(side, topic)
-        self._commits, self._stored = self._progress()
-        with side.reader() as reader:
-            lows, ends = (
-                offsets.by_number(reader, topic, self._numbers, at) for at in (OFFSET_BEGINNING, OFFSET_END)
-            )
+        self._commits, self._stored = patience.patiently(self._progress)
+        lows, ends = patience.patiently(self._extents)
         committed, stored = (
             {n: each.offset for n, each in found.items()} for found in (self._commits, self._stored)
         )
@@ -213,6 +210,13 @@ class _Survey:
                     f"Kafka's offsets moved, but not the store's, which outrank them. Run it again: {error}"
                 ) from error
         return dataclasses.replace(plan, is_done=True)
+
+    def _extents(self) -> list[dict[int, int]]:
+        with self._side.reader() as reader:
+            return [
+                offsets.by_number(reader, self._topic, self._numbers, at)
+                for at in (OFFSET_BEGINNING, OFFSET_END)
+            ]
 
     def _progress(self) -> tuple[dict[int, offsets.Position], dict[int, Checkpoint]]:
         with self._side.reader() as reader:

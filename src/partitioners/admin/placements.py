@@ -59,6 +59,8 @@ def check_manageable(side: SideClient, topic: str) -> None:
 
 
 def create(side: SideClient, topic: str, replicas: int) -> None:
+    if not side.has_controller:
+        raise ValueError("a managed topic needs real brokers, and this cluster names no controller")
     name, theirs = placement_topic(topic), patiently(lambda: configs.of_topic(side, topic)) or {}
     config = _NEEDED | _SEGMENTS | {n: v for n, v in theirs.items() if n == "min.insync.replicas"}
     try:

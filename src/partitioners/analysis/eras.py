@@ -68,7 +68,9 @@ class History:
     def read(cls, side: SideClient, topic: str) -> "History":
         """To cover every record below some watermarks, call this after reading them."""
         log = placement_topic(topic)
-        records = logs.read(side, log, CHANGES) if len(log) <= _LONGEST_TOPIC else []
+        records = (
+            patience.patiently(lambda: logs.read(side, log, CHANGES)) if len(log) <= _LONGEST_TOPIC else []
+        )
         if records is None:
             return cls(topic, "forbidden")
         cuts = [entry for entry in Changes().read(records) if isinstance(entry, Cut)]

@@ -83,7 +83,7 @@ def is_compacted(side: SideClient, topic: str, force: bool) -> bool:
     except KafkaException as error:
         if force:
             return False
-        cure = "Try again" if may_pass(error) else "Pass --force if it is not"
+        cure = "Try again, or pass --force if it is not" if may_pass(error) else "Pass --force if it is not"
         raise ValueError(
             f"cannot tell whether {topic!r} is compacted: {error.args[0].str()}. {cure}"
         ) from error

@@ -11,7 +11,7 @@ from partitioners.cluster import topics
 from partitioners.cluster.side import TIMEOUT, SideClient
 
 NO_END = 2**63 - 1
-_FOR_WHOLE_SPANS = 30.0
+_FOR_WHOLE_SPANS, _TURN = 30.0, 0.1
 _IN_BULK = {"isolation.level": "read_committed", "fetch.queue.backoff.ms": 10}
 
 
@@ -32,8 +32,8 @@ def read(
         deadline = heard_at + (_FOR_WHOLE_SPANS if is_whole else TIMEOUT)
         reader.assign([TopicPartition(topic, number, spans[number].start) for number in left])
         try:
-            while left and (wait := min(deadline, heard_at + TIMEOUT) - time.monotonic()) > 0:
-                if (message := reader.poll(wait)) is None:
+            while left and not side.is_closed and time.monotonic() < min(deadline, heard_at + TIMEOUT):
+                if (message := reader.poll(_TURN)) is None:
                     continue
                 heard_at = time.monotonic()
                 number, offset, error = message.partition() or 0, message.offset() or 0, message.error()

@@ -70,7 +70,7 @@ class SideClient:
         #: The group may commit in transactions. A usual reader gets no offset while any it asks for is in
         #: an open one, and in a large group that is always so.
         self.skips_open_commits = False
-        self._is_closed = False
+        self.is_closed = False
         self._errors = _LastError()
         self._config = (
             LEAVING_A_FROZEN_BROKER | connection_settings(config) | _OWN | {"error_cb": self._errors}
@@ -103,7 +103,7 @@ class SideClient:
         with self._opening:
             if (admin := self._admin) is None:
                 admin = self._admin = self._open(AdminClient, {})
-        if self._is_closed:
+        if self.is_closed:
             self._admin = None
         admin.poll(0)  # or its errors would pile up
         return admin
@@ -134,7 +134,7 @@ class SideClient:
     def results(self, asked: Mapping[K, "futures.Future[T]"], timeout: float) -> dict[K, T | KafkaException]:
         """Wait for an admin call's answers. `cancel` ends the wait."""
         deadline = time.monotonic() + timeout + _GRACE
-        while futures.wait(asked.values(), _CANCEL_CHECK).not_done and not self._is_closed:
+        while futures.wait(asked.values(), _CANCEL_CHECK).not_done and not self.is_closed:
             if time.monotonic() > deadline:
                 # A request for a partition with no leader ignores its timeout, and ends only with its client.
                 self._admin = None
@@ -167,11 +167,11 @@ class SideClient:
 
     def cancel(self) -> None:
         """End the waits for admin calls, in any thread, and open nothing more."""
-        self._is_closed = True
+        self.is_closed = True
 
     def close(self) -> None:
         """No other thread may be using the reader or the writer."""
-        self._is_closed, self._admin, self._writer = True, None, None
+        self.is_closed, self._admin, self._writer = True, None, None
         readers, self._readers = self._readers, {}
         for reader in readers.values():
             reader.close()
@@ -183,7 +183,7 @@ class SideClient:
         self.close()
 
     def _open(self, kind: Callable[[dict[str, Any]], T], more: Mapping[str, Any]) -> T:
-        if self._is_closed:
+        if self.is_closed:
             raise KafkaException(KafkaError(KafkaError._DESTROY))
         known = ",".join(filter(None, [self._brokers, servers(self._config)]))
         config = {**self._config, **more, "bootstrap.servers": known}

@@ -85,7 +85,7 @@ def describe(
     """Ask about all the topics in one request. A cluster with no admin calls gives no entry."""
     if not topics or not side.has_controller:
         return {}
-    _find_live_broker(side, topics, timeout)
+    find_live_broker(side, topics, timeout)
     asked = side.admin().describe_topics(TopicCollection(list(topics)), request_timeout=timeout)
     return {
         topic: found
@@ -99,7 +99,7 @@ def are_compacted(side: SideClient, topics: Collection[str]) -> dict[str, bool |
     """This takes the right DescribeConfigs. A cluster with no admin calls compacts nothing."""
     if not topics or not side.has_controller:
         return dict.fromkeys(topics, False)
-    _find_live_broker(side, topics, TIMEOUT)
+    find_live_broker(side, topics, TIMEOUT)
     resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
     asked = side.admin().describe_configs(resources, request_timeout=TIMEOUT)
     return {
@@ -110,7 +110,7 @@ def are_compacted(side: SideClient, topics: Collection[str]) -> dict[str, bool |
     }
 
 
-def _find_live_broker(side: SideClient, topics: Collection[str], timeout: float) -> None:
+def find_live_broker(side: SideClient, topics: Collection[str], timeout: float) -> None:
     if side.is_unsure:  # any answer names one to ask
         side.is_unsure = False
         partitions(side, next(iter(topics)), timeout)

@@ -40,6 +40,18 @@ class Inferred:
     grown: Grown | None = None
     fences: list[Standing] = field(default_factory=list)
     has_sampled: bool = False
+    #: Why some records could not be read, so that there may be more to find.
+    failure: KafkaException | None = None
+
+
+def _what_comes(sample: Iterator[Seen]) -> tuple[list[Seen], KafkaException | None]:
+    come: list[Seen] = []
+    try:
+        for seen in sample:
+            come.append(seen)
+    except KafkaException as error:
+        return come, error
+    return come, None
 
 
 class Growths:
@@ -52,11 +64,19 @@ class Growths:
 
     def infer(self, question: Question) -> Inferred:
         """A topic whose partitions began together costs one look-up, once."""
-        inferred, numbers = Inferred(), range(question.count)
+        inferred = Inferred()
+        try:
+            self._infer(question, inferred)
+        except KafkaException as error:  # what was found before it still holds
+            inferred.failure = error
+        return inferred
+
+    def _infer(self, question: Question, inferred: Inferred) -> None:
+        numbers = range(question.count)
         name = question.topic, question.topic_id, question.count
         # The embedded cluster, which has no controller, keeps no times.
         if question.count == 1 or name in self._never_grown or not self._side.has_controller:
-            return inferred
+            return
         firsts = offsets.first_since(self._side, question.topic, numbers, 0)
         suspects = inference.suspects([firsts[n].at_ms if n in firsts else None for n in numbers])
         if len(firsts) == question.count and not suspects:
@@ -71,7 +91,6 @@ class Growths:
                     after = self._offsets_at(question.topic, range(growth.before), at_ms)
                     inferred.fences.append(Standing("time", at_ms, after, after))
                 self._tell(question, growth, at)
-        return inferred
 
     def _is_explained(self, question: Question, suspect: Suspect) -> bool:
         if suspect.until_ms is None and question.is_known:
@@ -96,17 +115,14 @@ class Growths:
             return None
         inferred.has_sampled = True
         counts = [each.counts[0] for each in later] + [question.count]
-        sample: list[Seen] = []
-        try:
-            for seen in self._sample(question, suspect, starts, ends):
-                sample.append(seen)
-        except KafkaException:
-            # Part of a sample can show a growth, but cannot rule one out, so no verdict on it is kept.
-            if (growth := inference.growth(suspect, counts, sample)) is None:
-                raise
-            return growth
+        sample, failure = _what_comes(self._sample(question, suspect, starts, ends))
+        if failure is not None and inferred.failure is None:  # a leader may just have changed
+            again, failure = _what_comes(self._sample(question, suspect, starts, ends))
+            sample = max(again, sample, key=len)
         growth = inference.growth(suspect, counts, sample)
-        if until_ms is not None and until_ms / 1000 + self._options.settling_time < time.time():
+        if failure is not None:  # part of a sample can show a growth but rules nothing out, so it is not kept
+            inferred.failure = failure
+        elif until_ms is not None and until_ms / 1000 + self._options.settling_time < time.time():
             self._judged[name] = growth
         return growth
 

@@ -88,10 +88,11 @@ class Lookout:
         gates = topic.gates
         if watch.look is not None and watch.look.done():
             finished, watch.look, watch.looked_at = watch.look, None, now
-            if error := finished.exception():
-                self._options.report(error)
-            else:
+            if (error := finished.exception()) is None:
                 gates.stand(finished.result().fences)
+                error = finished.result().failure
+            if error is not None:
+                self._options.report(error)
             watch.samples += bool(error or finished.result().has_sampled)
         if watch.count != gates.count:
             watch.count, watch.counted_at, watch.samples = gates.count, now, 0

@@ -131,14 +131,12 @@ class Starts:
         skipped = () if arrivals.reads_everything else range(min(arrivals.first_count, arrivals.count))
         handled = dict.fromkeys(skipped, samples.NO_END) | progress.offsets
         is_known = arrivals.grown is not None or arrivals.first_count < arrivals.count
-        try:
-            return self._growths.infer(
-                Question(topic, self._identities.of(topic), arrivals.count, handled, cuts, is_known)
-            )
-        except KafkaException as error:  # a partition with no leader must not keep the others from starting
-            text = "whether %s has grown cannot be read from its records, so only headers will show it: %s"
-            log.warning(text, topic, error.args[0].str())
-            return Inferred()
+        question = Question(topic, self._identities.of(topic), arrivals.count, handled, cuts, is_known)
+        inferred = self._growths.infer(question)
+        if inferred.failure is not None:  # a partition with no leader must not keep the others from starting
+            text = "some records of %s cannot be read, so a growth that no header shows may be missed: %s"
+            log.warning(text, topic, inferred.failure.args[0].str())
+        return inferred
 
     def _outlook(
         self, topic: str, progress: _Progress, arrivals: Arrivals, cuts: Cuts, inferred: Inferred
