@@ -36,6 +36,11 @@ def test_the_first_rule_must_explain_the_records(stage):
     assert stage.apply(JAVA).status == "unchanged"
 
 
+def test_the_embedded_cluster_is_refused_by_name(cluster):
+    with pytest.raises(ValueError, match="needs real brokers"):
+        partitioners.admin.apply("orders", {"bootstrap.servers": cluster.bootstrap_servers} | JAVA)
+
+
 def test_a_second_writers_records_are_not_explained(stage):
     stage.fill(2000)
     stage.fill(100, "murmur2")

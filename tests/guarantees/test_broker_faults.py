@@ -2,12 +2,13 @@
 
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from partitioners import MetadataError, Producer
-from partitioners.cluster import topics
+from partitioners.cluster import offsets, topics
 from partitioners.cluster.patience import patiently
 from partitioners.cluster.side import SideClient
 from partitioners.consumer import KafkaStore
@@ -114,3 +115,31 @@ def test_a_look_up_leaves_a_frozen_broker_for_a_live_one(own_nodes):
     assert count_once_its_broker_is_frozen(ours) == 3
     with pytest.raises(MetadataError, match="unreachable"):
         count_once_its_broker_is_frozen(ours | {"socket.timeout.ms": 60_000})
+
+
+@pytest.mark.slow
+def test_offsets_come_from_the_successor_of_a_dead_leader(own_nodes):
+    topic = own_nodes.create_topic(3)
+    config = {"bootstrap.servers": own_nodes.bootstrap, "group.id": "ends", "log_level": 0}
+
+    def ours(consumer):
+        return offsets.at(consumer, [(topic, 0)], OFFSET_END)
+
+    def naive(consumer):
+        return consumer.offsets_for_times([TopicPartition(topic, 0, OFFSET_END)], 5)
+
+    def is_answered(ask, consumer):
+        with contextlib.suppress(KafkaException):
+            return bool(patiently(lambda: ask(consumer)))
+        return False
+
+    # Several, since a client that happens to refresh its metadata finds the successor anyway.
+    asks = [ours] * 6 + [naive] * 6
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(asks)) as pool:
+        consumers = [stack.enter_context(contextlib.closing(Consumer(config))) for _ in asks]
+        assert all(pool.map(is_answered, asks, consumers))
+        leader = consumers[0].list_topics(topic, 10).topics[topic].partitions[0].leader
+        own_nodes.take_down(leader, Node.kill)
+        answered = list(pool.map(is_answered, asks, consumers))
+    assert all(answered[:6])
+    assert not all(answered[6:])

@@ -1,5 +1,6 @@
 """Where a partition's log starts and ends, and how far a group has come in it."""
 
+import contextlib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ from partitioners.cluster.side import TIMEOUT, SideClient, required
 
 #: A topic and a partition's number.
 Place: TypeAlias = tuple[str, int]
+_FOR_NEW_LEADERS = 1.0
 _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 
@@ -36,7 +38,14 @@ class Stamped(NamedTuple):
 def at(consumer: Consumer, places: Iterable[Place], when: int) -> dict[Place, Position]:
     """`when` is OFFSET_BEGINNING, a time in milliseconds, or OFFSET_END: before any open transaction."""
     asked = [TopicPartition(*place, when) for place in places]
-    return _positions(consumer.offsets_for_times(asked, TIMEOUT) if asked else [])
+    try:
+        return _positions(consumer.offsets_for_times(asked, TIMEOUT) if asked else [])
+    except KafkaException:
+        # librdkafka would go on asking a dead leader of a partition that it is not reading.
+        with contextlib.suppress(KafkaException):
+            for topic in {each.topic for each in asked}:
+                consumer.list_topics(topic, _FOR_NEW_LEADERS)
+        raise
 
 
 def by_number(consumer: Consumer, topic: str, numbers: Iterable[int], when: int) -> dict[int, int]:
