@@ -325,6 +325,32 @@ def test_the_broker_refuses_a_zombie_that_knows_nothing_of_its_loss(
     check(sent, wait_until(lambda: written(broker, output)), EXACTLY_ONCE)
 
 
+def test_a_member_that_joins_during_the_last_transaction_fails_no_stop(broker, new_topic, output, before):
+    topic, config = new_topic(), PROTOCOLS["cooperative"] | STEADY
+    sent, has_joined, refusals = fill(topic, 1, 1), threading.Event(), []
+
+    def overtake(call):
+        del before["send_offsets"]
+        other.subscribe([topic.name], on_assign=lambda *_: has_joined.set())
+        wait_until(lambda: other.poll(0.02) or has_joined.is_set())
+        try:
+            call()
+        except KafkaException as error:
+            refusals.append(error.args[0].code())
+            raise
+
+    def handler(message, producer):
+        consumer.stop()
+        before["send_offsets"] = overtake
+        copier(output)(message, producer)
+
+    consumer = topic.consumer(handler, config, store=store())
+    with closing(Consumer(topic.config | config)) as other:
+        consumer.run()
+    assert refusals == [KafkaError.ILLEGAL_GENERATION]
+    check(sent, written(broker, output), EXACTLY_ONCE)
+
+
 def test_an_open_transaction_on_another_members_partition_delays_no_assignment(broker, new_topic, output):
     topic, assigned = new_topic(2), Future()
     reading = topic.config | STEADY | {"client.id": "a", "partition.assignment.strategy": "range"}

@@ -145,10 +145,13 @@ class KafkaCommits(Commits):
             if not self._wait(sent, deadline):
                 break
             error = self._settle(sent)
-            # Our generation cannot change while the polling thread is here.
-            if error is None or error.code() in _NOT_A_MEMBER or self._is_hopeless:
+            if error is None or self._is_hopeless:
                 return error
             time.sleep(max(min(self._retry_at, deadline) - clock(), 0))
+            # A cooperative member enters a new generation with no poll. In the same one it is refused again.
+            is_unchanged = self._client.consumer_group_metadata() == sent.transaction.membership
+            if error.code() in _NOT_A_MEMBER and is_unchanged:
+                return error
         return error or KafkaError(KafkaError._TIMED_OUT, "KafkaStore's transaction did not end in time")
 
     def _wait(self, sent: _Sent, deadline: float) -> bool:
