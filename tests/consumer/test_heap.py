@@ -59,26 +59,33 @@ def test_memory_that_free_has_kept_goes_back_to_the_system():
         libc.free(block)
     assert resident() > peak - 30
 
-    watch = heap.Heap()
-    watch.has_swollen = True
-    watch.step(math.inf)
+    heap.Heap().step(math.inf)
     wait_until(lambda: resident() < peak - 70)
     for block in survivors:
         libc.free(block)
 
 
-def test_it_is_trimmed_after_a_backlog_and_not_after_a_trickle(new_topic, monkeypatch):
+def test_it_is_trimmed_again_after_the_last_read_of_a_backlog(new_topic, monkeypatch):
     trims, handled, topic = [], [], new_topic()
     monkeypatch.setattr(heap, "_EVERY", 0)
     monkeypatch.setattr(heap, "_malloc_trim", trims.append)
-    topic.send("ab")
-    consumer = topic.start(handled.append)
-    wait_until(lambda: len(handled) == 2)
-    time.sleep(0.3)
-    assert not trims
     topic.send("ab" * 2000)
-    wait_until(lambda: trims)
+    consumer = topic.start(handled.append)
+    wait_until(lambda: len(handled) == 4000)
+    trims.clear()
+    wait_until(lambda: len(trims) > 2)
     consumer.finish()
+
+
+def test_no_trim_comes_before_its_time(monkeypatch):
+    trims, watch = [], heap.Heap()
+    monkeypatch.setattr(heap, "_malloc_trim", trims.append)
+    watch.step(time.monotonic() + 21)
+    wait_until(lambda: trims)
+    for _ in range(10):
+        watch.step(time.monotonic() + 10)
+        time.sleep(0.01)
+    assert len(trims) == 1
 
 
 def test_whole_spans_are_not_read_through_the_small_fetches(broker, monkeypatch):

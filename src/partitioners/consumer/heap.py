@@ -1,6 +1,7 @@
 """Gives the memory that a backlog took back to the system.
 
 librdkafka unpacks records in one thread for each broker, and glibc keeps each thread's own peak for ever.
+The trim goes by the clock, since a backlog may be freed long after it was read, or with no read at all.
 """
 
 import ctypes
@@ -17,12 +18,11 @@ _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform =
 
 class Heap:
     def __init__(self) -> None:
-        self.has_swollen = False
         self._due_at = time.monotonic() + _EVERY
 
     def step(self, now: float) -> None:
-        if self.has_swollen and now >= self._due_at and _malloc_trim is not None:
-            self.has_swollen, self._due_at = False, float("inf")
+        if now >= self._due_at and _malloc_trim is not None:
+            self._due_at = float("inf")
             threading.Thread(target=self._trim, name="partitioners-trim", daemon=True).start()
 
     def _trim(self) -> None:

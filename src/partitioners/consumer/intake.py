@@ -10,7 +10,6 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from partitioners._native.schedule.messages import headers_of, size_of
 from partitioners._native.schedule.runs import add_run
 from partitioners.consumer.gatekeeper import Gatekeeper
-from partitioners.consumer.heap import Heap
 from partitioners.consumer.lanes import lane_of
 from partitioners.consumer.partition import Partition
 from partitioners.consumer.parts import Parts
@@ -51,7 +50,6 @@ class Intake:
         self._by_key = options.order is not None and options.order.name == "key"
         self._polled_at = self._quiet_until = 0.0
         self._usual_size = 1.0
-        self.heap = Heap()
 
     def poll(self, timeout: float, *, starved: bool) -> bool | None:
         """Take what there is room for, and return whether there was anything, or None if there is no room.
@@ -73,7 +71,6 @@ class Intake:
         # `consume` would wait to fill its list, so it only takes what is there already.
         wanted = self._room() - 1
         more = self._client.consume(wanted, 0) if wanted else []
-        self.heap.has_swollen |= len(more) == wanted
         self._scheduler.is_held = True  # until their topics are known to be the ones that they were
         self._take_all([first, *more])
         self._identities.confirm(self._polled_at if len(more) < wanted else None)
