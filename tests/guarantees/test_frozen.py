@@ -47,5 +47,7 @@ def test_it_starts_no_handler_and_no_key_ends_on_an_old_value(new_topic, protoco
     checker.check(SENT, before, checker.AT_LEAST_ONCE)
     assert (after, dict(before)) == ([], latest)
 
-    before, after = freeze_and_wake(new_topic(2), protocol, trusting=True)
-    assert dict(before + after) != latest, "a member that trusts its buffer did no harm, so nothing was shown"
+    # The naive member does its harm in a race, which it does not always win.
+    runs = (freeze_and_wake(new_topic(2), protocol, trusting=True) for _ in range(3))
+    did_harm = any(dict(before + after) != latest for before, after in runs)
+    assert did_harm, "a member that trusts its buffer did no harm, so nothing was shown"
