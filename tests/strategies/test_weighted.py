@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 from collections import Counter
 from decimal import Decimal
@@ -10,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partitioners import ConfigError, create
+from tests.support.child import ROOT
 from tests.support.traffic import distinct_keys, moved
 
 
@@ -172,3 +175,28 @@ def test_topics_that_share_a_table_take_their_own_keyless_turns():
     topics = [weighted([1, 1]), weighted([1, 1])]
     placed = [[topic.partition(None, 2, value=bytes(16384)) for topic in topics] for _ in range(987)]
     assert [sum(column) for column in zip(*placed, strict=True)] == pytest.approx([493.5] * 2, abs=0.5)
+
+
+TABLES_IN_THREADS = """
+import os, threading
+from partitioners import create
+from tests.soak.vitals import sample
+
+def build(weight):
+    create({"partitioner": "weighted", "partitioner.weights": [weight, 1]}).partition(b"key", 2)
+    built.release()
+    threading.Event().wait()
+
+built = threading.Semaphore(0)
+for weight in range(1, 9):
+    threading.Thread(target=build, args=[weight], daemon=True).start()
+    built.acquire()
+    print(sample(os.getpid())[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_thread_does_not_keep_the_memory_that_it_built_a_table_in():
+    printed = subprocess.check_output([sys.executable, "-c", TABLES_IN_THREADS], cwd=ROOT, timeout=60)
+    first, *_, last = map(float, printed.split())
+    assert last - first < 14  # MiB, of the 4 that each of the seven used

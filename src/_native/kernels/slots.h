@@ -7,7 +7,6 @@
 #define KP_SLOTS_H
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "murmur2.h"
@@ -117,15 +116,17 @@ static int32_t kp_first_of_all(const kp_race *race, uint32_t slot) {
 /* The bytes that one slot's owner takes. */
 static inline int kp_owner_size(int32_t partitions) { return partitions <= 256 ? 1 : 2; }
 
+static inline size_t kp_race_size(int32_t partitions) {
+    return sizeof(kp_race) + (size_t)partitions * sizeof(kp_shuffle);
+}
+
 /*
  * Asking every partition about every slot would take seconds. So each partition walks its ranks only
  * up to a deadline, and the few slots that nobody reached by then are settled one by one. The deadline
- * changes the time this takes, never the result. Returns -1 if memory ran out.
+ * changes the time this takes, never the result.
  */
-static int kp_assign_slots(const double *weights, int32_t partitions, void *owners) {
-    kp_race *race = malloc(sizeof *race + (size_t)partitions * sizeof(kp_shuffle));
-    if (!race)
-        return -1;
+static void kp_assign_slots(const double *weights, int32_t partitions, void *scratch, void *owners) {
+    kp_race *race = scratch;
     race->weights = weights, race->partitions = partitions;
     memset(race->claims, 0xff, sizeof race->claims);
     int64_t waited = 0;
@@ -153,8 +154,6 @@ static int kp_assign_slots(const double *weights, int32_t partitions, void *owne
         else
             ((uint16_t *)owners)[slot] = (uint16_t)owner;
     }
-    free(race);
-    return 0;
 }
 
 #endif

@@ -1,3 +1,5 @@
+from mmap import mmap
+
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport UINT16_MAX, int32_t, uint8_t, uint16_t, uint32_t
@@ -15,7 +17,8 @@ cdef extern from "kernels/slots.h" nogil:
         SLOT_BITS "KP_SLOT_BITS"
         SLOTS "KP_SLOTS"
     int owner_size "kp_owner_size"(int32_t partitions)
-    int assign_slots "kp_assign_slots"(const double* weights, int32_t partitions, void* owners)
+    size_t race_size "kp_race_size"(int32_t partitions)
+    void assign_slots "kp_assign_slots"(const double* weights, int32_t partitions, void* race, void* owners)
 
 
 @cython.final
@@ -34,11 +37,10 @@ cdef class Table:
         self.owners = PyBytes_FromStringAndSize(NULL, SLOTS * owner_size(self.partitions))
         cdef void* owners = PyBytes_AS_STRING(self.owners)
         cdef const double* first = &weights[0]
-        cdef int status
+        # Once `free` has seen a block of this size, glibc keeps up to twice that much for each thread.
+        cdef uint8_t[::1] race = mmap(-1, race_size(self.partitions))
         with nogil:
-            status = assign_slots(first, self.partitions, owners)
-        if status < 0:
-            raise MemoryError
+            assign_slots(first, self.partitions, &race[0], owners)
 
 
 @cython.final
