@@ -80,12 +80,27 @@ def test_it_is_trimmed_again_after_the_last_read_of_a_backlog(new_topic, monkeyp
 def test_no_trim_comes_before_its_time(monkeypatch):
     trims, watch = [], heap.Heap()
     monkeypatch.setattr(heap, "_malloc_trim", trims.append)
-    watch.step(time.monotonic() + 21)
+    watch.step(time.monotonic() + heap._EVERY)
     wait_until(lambda: trims)
     for _ in range(10):
-        watch.step(time.monotonic() + 10)
+        watch.step(time.monotonic())
         time.sleep(0.01)
     assert len(trims) == 1
+
+
+def work(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+@pytest.mark.parametrize(("spend", "is_put_off"), [(work, True), (time.sleep, False)])
+def test_a_trim_puts_the_next_off_by_its_work_and_not_by_its_waiting(monkeypatch, spend, is_put_off):
+    watch = heap.Heap()
+    monkeypatch.setattr(heap, "_malloc_trim", lambda _: spend(0.2))
+    watch.step(math.inf)
+    wait_until(lambda: watch._due_at < math.inf)
+    assert (watch._due_at > time.monotonic() + 50) == is_put_off
 
 
 def test_whole_spans_are_not_read_through_the_small_fetches(broker, monkeypatch):

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-_EVERY = 20.0
+_EVERY = 5.0
 # A trim visits the application's heap too, which may be huge.
 _GREATEST_SHARE_OF_TIME = 0.002
 # musl has none, and needs none.
@@ -27,6 +27,6 @@ class Heap:
 
     def _trim(self) -> None:
         assert _malloc_trim is not None
-        began = time.monotonic()
         _malloc_trim(ctypes.c_size_t(0))
-        self._due_at = began + max(_EVERY, (time.monotonic() - began) / _GREATEST_SHARE_OF_TIME)
+        # Not the time on the clock, or a busy machine or a frozen process would put the next off for hours.
+        self._due_at = time.monotonic() + max(_EVERY, time.thread_time() / _GREATEST_SHARE_OF_TIME)
