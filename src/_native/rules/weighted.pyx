@@ -1,4 +1,4 @@
-from mmap import mmap
+from mmap import ACCESS_COPY, mmap
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
@@ -38,7 +38,11 @@ cdef class Table:
         cdef void* owners = PyBytes_AS_STRING(self.owners)
         cdef const double* first = &weights[0]
         # Once `free` has seen a block of this size, glibc keeps up to twice that much for each thread.
-        cdef uint8_t[::1] race = mmap(-1, race_size(self.partitions))
+        cdef uint8_t[::1] race
+        try:
+            race = mmap(-1, race_size(self.partitions), access=ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError from error
         with nogil:
             assign_slots(first, self.partitions, &race[0], owners)
 
