@@ -20,8 +20,12 @@ def leave(client: Consumer) -> None:
             failures.append(error)
 
     thread = threading.Thread(target=close, name="partitioners-leave", daemon=True)
-    thread.start()
-    thread.join(PATIENCE)
+    try:
+        thread.start()
+    except RuntimeError:  # no thread is to be had, or the interpreter is exiting
+        close()
+    else:
+        thread.join(PATIENCE)
     if thread.is_alive():
         log.warning(
             "the client has not closed after %.0f s, so the group will wait out its session", PATIENCE
