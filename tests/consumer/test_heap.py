@@ -7,9 +7,10 @@ import pytest
 
 from partitioners import Producer
 from partitioners.cluster import samples, side
-from partitioners.consumer import heap
+from partitioners.consumer import heap, session
 from tests.soak import vitals
 from tests.support.broker import wait_until
+from tests.support.threads import no_more_threads
 
 ON_GLIBC = pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 
@@ -68,6 +69,7 @@ def test_memory_that_free_has_kept_goes_back_to_the_system():
 def test_it_is_trimmed_again_after_the_last_read_of_a_backlog(new_topic, monkeypatch):
     trims, handled, topic = [], [], new_topic()
     monkeypatch.setattr(heap, "_EVERY", 0)
+    monkeypatch.setattr(session, "HEAP", heap.Heap())
     monkeypatch.setattr(heap, "_malloc_trim", trims.append)
     topic.send("ab" * 2000)
     consumer = topic.start(handled.append)
@@ -94,13 +96,27 @@ def work(seconds):
         pass
 
 
-@pytest.mark.parametrize(("spend", "is_put_off"), [(work, True), (time.sleep, False)])
-def test_a_trim_puts_the_next_off_by_its_work_and_not_by_its_waiting(monkeypatch, spend, is_put_off):
+@pytest.mark.parametrize(
+    ("spend", "pages_left", "wait"),
+    [(work, 50, 10), (work, 99, 100), (time.sleep, 50, 5), (time.sleep, 99, 5)],
+)
+def test_the_next_trim_waits_longer_after_much_work_or_little_gain(monkeypatch, spend, pages_left, wait):
     watch = heap.Heap()
-    monkeypatch.setattr(heap, "_malloc_trim", lambda _: spend(0.2))
-    watch.step(math.inf)
-    wait_until(lambda: watch._due_at < math.inf)
-    assert (watch._due_at > time.monotonic() + 50) == is_put_off
+    monkeypatch.setattr(heap, "_malloc_trim", lambda _: spend(0.02))
+    monkeypatch.setattr(heap, "_resident_pages", iter([100, pages_left]).__next__)
+    work(0.1)  # as a greenlet's thread has
+    watch._trim()
+    assert wait * 0.8 < watch._due_at - time.monotonic() < wait * 1.9
+
+
+def test_a_trim_whose_thread_cannot_start_is_tried_later(monkeypatch):
+    trims, watch, now = [], heap.Heap(), time.monotonic() + heap._EVERY
+    monkeypatch.setattr(heap, "_malloc_trim", trims.append)
+    with no_more_threads():
+        watch.step(now)
+    assert not trims
+    watch.step(now + heap._AFTER_A_FAILURE)
+    wait_until(lambda: trims)
 
 
 def test_whole_spans_are_not_read_through_the_small_fetches(broker, monkeypatch):

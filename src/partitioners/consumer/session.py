@@ -29,7 +29,7 @@ from partitioners.consumer.fates import Fate
 from partitioners.consumer.gatekeeper import Gatekeeper
 from partitioners.consumer.growths import Growths
 from partitioners.consumer.health import Health
-from partitioners.consumer.heap import Heap
+from partitioners.consumer.heap import HEAP
 from partitioners.consumer.identities import Identities
 from partitioners.consumer.intake import Intake
 from partitioners.consumer.lookout import Lookout
@@ -154,7 +154,6 @@ class Session:
         closing.callback(self._surveys.close)
         self._lookout = Lookout(side, options, gatekeeper, identities, cut_logs, growths)
         closing.callback(self._lookout.close)
-        self._heap = Heap()
         self._intake = Intake(parts, troubles, patterns, gatekeeper)
         dispatcher = self._dispatcher = Dispatcher(parts, runner, self._failures, commits, self._news)
         assignment = self._assignment = Assignment(parts, dispatcher, commits, gatekeeper, fate)
@@ -240,7 +239,7 @@ class Session:
         self._lookout.step(now)
         self._surveys.step(now)
         self._intake.rooms.put_back_stalled()
-        self._heap.step(now)
+        HEAP.step(now)
         self._dispatcher.time_out()
         fate = self._failures.fate
         self._status.update(self._client, self._gatekeeper, now)
