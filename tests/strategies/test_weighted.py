@@ -199,4 +199,4 @@ for weight in range(1, 9):
 def test_a_thread_does_not_keep_the_memory_that_it_built_a_table_in():
     printed = subprocess.check_output([sys.executable, "-c", TABLES_IN_THREADS], cwd=ROOT, timeout=60)
     first, *_, last = map(float, printed.split())
-    assert last - first < 14  # MiB, of the 4 that each of the seven used
+    assert last - first < 3  # MiB, of the 5 that each of the seven used

@@ -1,7 +1,6 @@
 from mmap import ACCESS_COPY, mmap
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport UINT16_MAX, int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
@@ -21,12 +20,20 @@ cdef extern from "kernels/slots.h" nogil:
     void assign_slots "kp_assign_slots"(const double* weights, int32_t partitions, void* race, void* owners)
 
 
+cdef object mapped(size_t size):
+    """Once `free` has seen a block of this size, glibc would keep up to twice that much for each thread."""
+    try:
+        return mmap(-1, size, access=ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError from error
+
+
 @cython.final
 cdef class Table:
     """All that follows from the weights alone. It never changes, so topics share it."""
 
     cdef object __weakref__
-    cdef readonly bytes owners  # of each slot: one byte up to 256 partitions, and two beyond
+    cdef readonly uint8_t[::1] owners  # of each slot: one byte up to 256 partitions, and two beyond
     cdef const int[::1] keyless_round
     cdef int partitions
 
@@ -34,17 +41,10 @@ cdef class Table:
         if not 1 <= len(weights) <= UINT16_MAX or not max(weights) > 0:
             raise ValueError("there must be a weight above zero, and at most 65535 weights")
         self.partitions, self.keyless_round = len(weights), keyless_round
-        self.owners = PyBytes_FromStringAndSize(NULL, SLOTS * owner_size(self.partitions))
-        cdef void* owners = PyBytes_AS_STRING(self.owners)
-        cdef const double* first = &weights[0]
-        # Once `free` has seen a block of this size, glibc keeps up to twice that much for each thread.
-        cdef uint8_t[::1] race
-        try:
-            race = mmap(-1, race_size(self.partitions), access=ACCESS_COPY)
-        except OSError as error:
-            raise MemoryError from error
+        self.owners = mapped(SLOTS * owner_size(self.partitions))
+        cdef uint8_t[::1] race = mapped(race_size(self.partitions))
         with nogil:
-            assign_slots(first, self.partitions, &race[0], owners)
+            assign_slots(&weights[0], self.partitions, &race[0], &self.owners[0])
 
 
 @cython.final
@@ -57,7 +57,7 @@ cdef class Slots(Layout):
     def __init__(self, Table table not None):
         Layout.__init__(self, table.partitions, [None])
         self.pools.members, self.pools.size = &table.keyless_round[0], len(table.keyless_round)
-        self.table, self.owners = table, PyBytes_AS_STRING(table.owners)
+        self.table, self.owners = table, &table.owners[0]
 
 
 cdef inline int owner_of(Slots slots, uint32_t hash) noexcept nogil:

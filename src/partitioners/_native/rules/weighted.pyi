@@ -1,12 +1,14 @@
 from array import array
 
+from typing_extensions import Buffer
+
 from partitioners._native.rules.key_rule import KeyRule
 from partitioners._native.rules.layout import Layout
 
 class Table:
     def __init__(self, weights: array[float], keyless_round: array[int]) -> None: ...
     @property
-    def owners(self) -> bytes: ...
+    def owners(self) -> Buffer: ...
 
 class Slots(Layout):
     def __init__(self, table: Table) -> None: ...
