@@ -152,6 +152,8 @@ def main(directory, name, kind, settings, seed):
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     topics, diary = {topic: ledger.Sent(directory, topic) for topic in ROUNDS}, ledger.Diary(directory, name)
     own = {"client.id": name, "partitioner": "managed", "partitioner.lease.ms": LEASE * 1000, "linger.ms": 25}
+    # Java's wait. A first lease cannot be written until a frozen broker is out of the in-sync replicas.
+    own["partitioner.max.block.ms"] = 60_000
     with contextlib.closing(KINDS[kind](settings | own)) as writer:
         writer.diary = diary
         ledger.say_started(directory)
