@@ -70,10 +70,12 @@ def consumer_for(group, handlers, settings, database):
         return OrderedConsumer(
             config, ["orders"], handlers.store, workers=4, batch_size=100, store=store, **parking
         )
+    # A member with under five keys at work cannot tell an outage from bad records, and these two would stop.
+    enduring = {"retries": 100}
     if group == "relay":
         store = KafkaStore({"partitioner": "managed", "partitioner.lease.ms": 15_000})
-        return OrderedConsumer(classic, ["orders"], handlers.relay, store=store)
-    return OrderedConsumer(classic, ["derived"], handlers.audit, workers=200)
+        return OrderedConsumer(classic, ["orders"], handlers.relay, store=store, **enduring)
+    return OrderedConsumer(classic, ["derived"], handlers.audit, workers=200, **enduring)
 
 
 def main(directory, group, settings, database, plant):
